@@ -1,0 +1,3 @@
+from kbsync.cli import main
+
+main()

@@ -1,0 +1,241 @@
+"""Cuts sections into chunks that fit a token budget, at places that edits elsewhere do not move."""
+
+import re
+import textwrap
+import zlib
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from kbsync.content.sections import Block, Section, blocks_of, sections_of
+from kbsync.content.text import without_links
+from kbsync.records import Body, Chunk, Profile
+
+# Raise this when the same markdown would give other chunks: stored pages are then cut again.
+VERSION = 1
+
+CountTokens = Callable[[Sequence[str]], list[int]]
+
+MAX_NESTING = 8
+_FENCE = re.compile(r" {0,3}(`{3,}|~{3,})")
+_MARKER = re.compile(r" *(?:[-*+]|\d+[.)]) ?")
+_SENTENCE_END = re.compile(r"(?<=[.!?]\s)|(?<=[。！？])")
+# Ever finer places to cut text. None falls inside a link, and joining the parts restores it.
+_CUTS = (
+    re.compile(r"(?<=\n)"),
+    _SENTENCE_END,
+    re.compile(r"((?:!?\[[^\[\]]{0,200}+\]\(\S++|\S++)\s*+)"),
+)
+
+
+class Piece(NamedTuple):
+    text: str
+    tokens: int
+    prose: bool = False
+
+
+def pipeline(profile: Profile) -> str:
+    """Names everything that decides a page's chunks, apart from the page."""
+    return f"{VERSION}:{profile.space}:{profile.chunk_tokens}:{profile.overlap_tokens}"
+
+
+class Chunker:
+    def __init__(self, count: CountTokens, budget: int, overlap: int = 0) -> None:
+        self.count = count
+        self.budget = budget
+        self.overlap = overlap
+
+    def chunks(self, title: str, body: Body) -> list[Chunk]:
+        sections = sections_of(body)
+        contexts = [self._context(title, section) for section in sections]
+        texts = [f"{context}{s.plain}" for context, s in zip(contexts, sections, strict=True)]
+        chunks = []
+        for section, context, text, tokens in zip(
+            sections, contexts, texts, self.count(texts), strict=True
+        ):
+            heading, identity = " > ".join(section.path), section.identity
+            if tokens <= self.budget:
+                parts = [("\n\n".join(block.text for block in section.blocks), text, tokens)]
+            else:
+                contents = self._divide(section, self.budget - self.count([context])[0])
+                embedded = [context + without_links(content) for content in contents]
+                parts = list(zip(contents, embedded, self.count(embedded), strict=True))
+            chunks += [Chunk(heading, section.anchor, *part, identity) for part in parts]
+        return list(dict.fromkeys(chunks))
+
+    def _context(self, title: str, section: Section) -> str:
+        """The title and the heading path, shortened from the middle to half the budget."""
+        path = list(section.path)
+        if title and path[:1] != [title]:
+            path.insert(0, title)
+        room = self.budget // 2
+        context = " > ".join(path)
+        while len(context.encode()) > room and self.count([context])[0] > room:
+            if len(path) > 2:
+                del path[1]
+                context = " > ".join(path)
+            else:
+                context = context[len(context) // 4 + 1 :]
+        return f"{context}\n\n" if context else ""
+
+    def _divide(self, section: Section, room: int) -> list[str]:
+        overlap = min(self.overlap, room // 4)
+        pieces = self._fit(section.blocks, room - overlap, 0)
+        contents = []
+        lead_in = ""
+        for run in _runs(pieces, room - overlap):
+            contents.append(lead_in + "\n\n".join(piece.text for piece in run))
+            lead_in = self._tail(run[-1].text, overlap) if overlap and run[-1].prose else ""
+        return contents
+
+    def _tail(self, text: str, room: int) -> str:
+        """The last whole sentences that fit."""
+        tail = ""
+        for sentence in reversed(_SENTENCE_END.split(text)):
+            if self._sizes([sentence + tail])[0] >= room:
+                break
+            tail = sentence + tail
+        return f"{tail}\n\n" if tail else ""
+
+    def _sizes(self, texts: Sequence[str]) -> list[int]:
+        return self.count([without_links(text) for text in texts])
+
+    def _fit(self, blocks: list[Block], room: int, depth: int) -> list[Piece]:
+        """The blocks as pieces that each fit."""
+        pieces = []
+        for block, size in zip(blocks, self._sizes([b.text for b in blocks]), strict=True):
+            if size < room:
+                pieces.append(Piece(block.text, size + 1, block.kind == "Paragraph"))
+            elif depth < MAX_NESTING and (inner := _inner_blocks(block)):
+                pieces += self._fit(inner, room, depth + 1)
+            else:
+                parts = self._split(block, room)
+                sizes = self._sizes(parts)
+                prose = block.kind == "Paragraph"
+                pieces += [Piece(p, n + 1, prose) for p, n in zip(parts, sizes, strict=True)]
+        return pieces
+
+    def _split(self, block: Block, room: int) -> list[str]:
+        if block.kind == "CodeBlock":
+            return self._split_code(block.text, room)
+        if block.kind == "Table":
+            return self._split_table(block.text, room)
+        return [part.strip() for part in self._cut(block.text, room, self._sizes) if part.strip()]
+
+    def _split_code(self, text: str, room: int) -> list[str]:
+        if fence := _FENCE.match(text):
+            opening, _, code = text.partition("\n")
+            closing = fence[0]
+            head, _, last = code.rpartition("\n")
+            if last.strip().startswith(fence[1]) and not last.strip().strip(fence[1][0]):
+                code = head
+            if self.count([opening])[0] > room // 2:
+                opening, code = closing, f"{opening[fence.end() :]}\n{code}"
+        else:
+            code = textwrap.dedent(text)
+            opening = closing = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+        room -= self.count([f"{opening}\n\n{closing}"])[0] + 1
+        parts = [part.removesuffix("\n") for part in self._cut(code, room, self.count)]
+        return [f"{opening}\n{part}\n{closing}" for part in parts if part.strip()]
+
+    def _split_table(self, text: str, room: int) -> list[str]:
+        names, rule, *rows = text.split("\n")
+        header = f"{names}\n{rule}\n"
+        row_room = room - self._sizes([header])[0]
+        if not rows or row_room < room // 4:
+            # The header alone would fill every part, so each value is given with its name.
+            lines = [f"{name}: {cell}" for row in rows for name, cell in _named_cells(names, row)]
+            return self._split(Block("Paragraph", "\n".join(lines) or names), room)
+        pieces = []
+        for row, size in zip(rows, self._sizes(rows), strict=True):
+            if size < row_room:
+                pieces.append(Piece(row, size + 1))
+            else:
+                pieces += [Piece(part, row_room) for part in self._split_row(row, row_room)]
+        return [header + "\n".join(p.text for p in run) for run in _runs(pieces, row_room)]
+
+    def _split_row(self, row: str, room: int) -> list[str]:
+        """Several rows that keep each value in its column, and a short first cell in all."""
+        cells = _cells(row)
+        sizes = self._sizes(cells)
+        label = cells[0] if sizes[0] < room // 3 else ""
+        room -= len(cells) + 2 + (sizes[0] if label else 0)
+        rows: list[list[str]] = []
+        used = room
+        for column, cell in enumerate(cells):
+            if cell and not (column == 0 and label):
+                parts = self._cut(cell, room, self._sizes)
+                for part, size in zip(parts, self._sizes(parts), strict=True):
+                    if used + size > room or not rows or rows[-1][column]:
+                        rows.append([label] + [""] * (len(cells) - 1))
+                        used = 0
+                    rows[-1][column] = part.strip()
+                    used += size + 1
+        return ["| " + " | ".join(row) + " |" for row in rows or [cells]]
+
+    def _cut(self, text: str, room: int, measure: CountTokens, level: int = 0) -> list[str]:
+        room = max(room, 8)
+        if level < len(_CUTS):
+            parts = [part for part in _CUTS[level].split(text) if part]
+        else:
+            step = -(-len(text) // (measure([text])[0] // room + 2))
+            parts = [text[start : start + step] for start in range(0, len(text), step)]
+        pieces = []
+        for part, size in zip(parts, measure(parts), strict=True):
+            if size <= room or len(part) == 1:
+                pieces.append(Piece(part, size))
+            else:
+                pieces += [Piece(p, room) for p in self._cut(part, room, measure, level + 1)]
+        return ["".join(piece.text for piece in run) for run in _runs(pieces, room)]
+
+
+def _runs(pieces: list[Piece], room: int) -> list[list[Piece]]:
+    """Groups pieces into runs that fit.
+
+    A span that is too long is cut before the piece with the lowest hash. That piece keeps the
+    lowest hash when text is added or removed elsewhere, so the cut stays where it was.
+    """
+    ends = [0, *accumulate(piece.tokens for piece in pieces)]
+    ranks = [zlib.crc32(piece.text[:40].encode()) for piece in pieces]
+    for index in range(1, len(pieces)):
+        # A sentence that introduces an example stays with it, if any other cut will do.
+        ranks[index] += pieces[index - 1].text.endswith(":") << 32
+    runs = []
+    spans = [(0, len(pieces))] if pieces else []
+    while spans:
+        start, stop = spans.pop()
+        if stop - start == 1 or ends[stop] - ends[start] <= room:
+            runs.append(pieces[start:stop])
+            continue
+        # No scraps, and no cut so lopsided that a huge block takes quadratic time.
+        margin = max(room // 3, (ends[stop] - ends[start] - 200 * room) // 8)
+        first = bisect_left(ends, ends[start] + margin, start + 1, stop)
+        last = bisect_right(ends, ends[stop] - margin, start + 1, stop)
+        middle = (start + stop) // 2
+        choices = range(first, last) or range(start + 1, stop)
+        cut = min(choices, key=lambda index: (ranks[index], abs(index - middle)))
+        spans += [(cut, stop), (start, cut)]
+    return runs
+
+
+def _inner_blocks(block: Block) -> list[Block]:
+    if block.kind == "List":
+        return blocks_of(block.text, depth=1)
+    if block.kind == "Item" and (marker := _MARKER.match(block.text)):
+        return blocks_of(re.sub(rf"\n {{1,{marker.end()}}}", "\n", block.text[marker.end() :]))
+    if block.kind == "BlockQuote":
+        return blocks_of(re.sub(r"(?m)^ {0,3}> ?", "", block.text))
+    if block.kind == "CodeBlock" and not _FENCE.match(block.text):
+        # Markdown dialects indent prose under a callout or a tab, and it may hold fences.
+        inner = blocks_of(textwrap.dedent(block.text))
+        return inner if any(_FENCE.match(each.text) for each in inner) else []
+    return []
+
+
+def _cells(row: str) -> list[str]:
+    return [cell.strip() for cell in re.split(r"(?<!\\)\|", re.sub(r"^\s*\||(?<!\\)\|$", "", row))]
+
+
+def _named_cells(names: str, row: str) -> list[tuple[str, str]]:
+    return [pair for pair in zip(_cells(names), _cells(row), strict=False) if pair[1]]

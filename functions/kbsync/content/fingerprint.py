@@ -1,0 +1,137 @@
+"""A page as read, and the small record that stands for it in `plan`."""
+
+import hashlib
+import re
+from array import array
+from operator import eq
+from typing import Literal
+from urllib.parse import unquote, urlsplit
+
+from msgspec import Struct
+from rensa import RMinHash
+
+from kbsync.content import languages
+from kbsync.content.sections import MAX_HEADING, sections_of
+from kbsync.content.text import digest, storable, words
+from kbsync.records import Body, Fingerprint
+
+# Raise the first part when the same response would give other markdown or another fingerprint:
+# every page is then fetched and read again.
+READER = f"1.{RMinHash.ALGORITHM_VERSION}"
+
+PERMUTATIONS = 64
+NOTICE_WORDS = 150
+
+_SEPARATOR = re.compile(r"\s+(?:[|—–·•»-]|::)\s+")
+_SITE_NAME = re.compile(r"(?i)\d\.\d|\b(docs|documentation|manual)\b")
+_NOTICES: dict[Literal["challenge", "not found", "outage"], re.Pattern[str]] = {
+    "challenge": re.compile(
+        r"just a moment|checking (your browser|if the site)|(verify|confirm|prove)\w* (that )?you"
+        r"( are| re) (a |not a )?(human|robot|bot)|are you (a )?(human|robot)|captcha"
+        r"|attention required|unusual traffic|enable javascript and cookies|access denied"
+        r"|ddos protection|security check|pardon our interruption"
+    ),
+    "not found": re.compile(r"\b404\b|not found|(does not|doesn t|no longer) exists?"),
+    "outage": re.compile(
+        r"back (soon|shortly)|maintenance|unavailable|went wrong|bad gateway|(sign|log) ?in\b"
+        r"|try again|too many requests|server error"
+    ),
+}
+
+
+class Page(Struct):
+    """What a response says, whatever its format."""
+
+    body: Body
+    title: str = ""
+    language: str = ""
+    links: list[str] = []
+    current: list[str] = []
+    canonical: str = ""
+    refresh: str = ""
+    listing: str = ""
+    noindex: bool = False
+    sign_in: bool = False
+    scripts: bool = False
+    hash_routes: bool = False
+    pdf: bool = False
+    # All the text that was served, main content or not. Filled in only when asked for.
+    served_text: str = ""
+
+
+def fingerprint(url: str, page: Page) -> Fingerprint:
+    sections = sections_of(page.body)
+    lead = next((section.path[0] for section in sections if section.path), "")
+    plain = "\n".join(f"{' '.join(section.path[-1:])}\n{section.plain}" for section in sections)
+    plain = plain if plain.startswith(lead) else f"{lead}\n{plain}"
+    tokens = words(plain)
+    signature = RMinHash(PERMUTATIONS, 1)
+    signature.update(list(map(" ".join, zip(tokens, tokens[1:], tokens[2:], strict=False))))
+    identities = [section.identity for section in sections]
+    declared = languages.normal_tag(page.language)
+    return Fingerprint(
+        hash=hashlib.sha256(page.body.markdown.encode()).hexdigest(),
+        title=_title(storable(page.title), lead, url),
+        language=declared or languages.detect(plain),
+        language_declared=bool(declared),
+        anchors=digest(*(anchor for _, anchor in page.body.anchors)),
+        text=digest(lead, array("Q", identities).tobytes()),
+        shape=_shape(url, plain, tokens),
+        sections=array("Q", identities).tobytes(),
+        minhash=array("I", signature.digest()).tobytes(),
+        words=len(tokens),
+        headings=len({section.path[:n] for section in sections for n in range(1, 7)} - {()}),
+        lead=lead,
+        listing=page.listing,
+        notice=_notice(page.title, tokens),
+        canonical=page.canonical,
+        pdf=page.pdf,
+    )
+
+
+def section_ids(page: Fingerprint) -> "array[int]":
+    return array("Q", page.sections)
+
+
+def minhash(page: Fingerprint) -> "array[int]":
+    return array("I", page.minhash)
+
+
+def similarity(one: Fingerprint, other: Fingerprint) -> float:
+    """An estimate of the share of three-word runs that two pages have in common."""
+    return sum(map(eq, minhash(one), minhash(other))) / PERMUTATIONS
+
+
+def _title(declared: str, lead: str, url: str) -> str:
+    """The page's own name, without the site's name or release that generators add."""
+    declared = " ".join(declared.split())[: 2 * MAX_HEADING]
+    parts = _SEPARATOR.split(declared)
+    if lead and (lead in parts or (len(parts) > 1 and declared.startswith(lead))):
+        return lead
+    if len(parts) > 1 and _SITE_NAME.search(parts[0]) and not _SITE_NAME.search(parts[-1]):
+        return lead or parts[-1]
+    name = re.sub(r" \([^()]*\d[^()]*\)$", "", parts[0])
+    if lead and (name in lead or _SITE_NAME.search(name)):
+        return lead
+    name = name or storable(unquote(urlsplit(url).path.rstrip("/").rpartition("/")[2]))
+    return name[:MAX_HEADING]
+
+
+def _shape(url: str, plain: str, tokens: list[str]) -> int:
+    """Equal for error pages that differ only in the path they echo, a time or a request id."""
+    if len(tokens) > 4 * NOTICE_WORDS:
+        return digest(*tokens)
+    path = urlsplit(url).path.rstrip("/")
+    for echo in filter(None, (path, unquote(path))):
+        plain = plain.replace(echo, " ").replace(echo[1:], " ")
+    name = re.escape(unquote(path).rpartition("/")[2])
+    plain = re.sub(rf"[\"'“`]{name}[\"'”`]", " ", plain)
+    return digest(*(word for word in words(plain) if word.isalpha()))
+
+
+def _notice(title: str, tokens: list[str]) -> Literal["", "challenge", "outage", "not found"]:
+    """What a short page sounds like. This never decides alone, since docs describe errors too."""
+    if len(tokens) > NOTICE_WORDS:
+        return ""
+    text = " ".join([*words(title), *tokens])
+    return next((kind for kind, phrases in _NOTICES.items() if phrases.search(text)), "")

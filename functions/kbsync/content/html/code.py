@@ -1,0 +1,66 @@
+"""Reduces highlighted code to its exact text and its language."""
+
+import re
+from itertools import islice
+
+from turbohtml import Element, Text
+
+from kbsync.content.html.dom import child_elements
+
+_NUMBERS = (
+    ".linenos, .lineno, .line-number, .line-numbers-rows, .ln, .lnt, .linenumber, .gutter, "
+    ".source-line-no, .hljs-ln-numbers"
+)
+_LANGUAGE = re.compile(r"(?:^| )(?:language|lang|highlight(?:-source)?)-([\w+#.-]+)")
+_NO_LANGUAGE = {"default", "none", "text", "plain", "plaintext"}
+
+
+def simplify_code(main: Element) -> None:
+    for table in main.select("table:has(pre)"):
+        _unwrap_numbered(table)
+    for block in main.select("pre:not(pre pre)"):
+        if block.has_class("line-numbers") and _only_numbers(block):
+            block.extract()
+            continue
+        language = _language(block)
+        if block.select_one("span, br, div, button"):
+            block.remove(f"button, {_NUMBERS}")
+            _restore_line_ends(block)
+        code = Element("code", {"class": f"language-{language}"} if language else None)
+        code.set_text(block.text.strip("\n").rstrip())
+        block.replace_with(Element("pre", None, [code]))
+
+
+def _unwrap_numbered(table: Element) -> None:
+    """Highlighters set line numbers beside the code in a table of two cells."""
+    cells = table.find_all("td", limit=3)
+    if len(cells) == 2 and _only_numbers(cells[0]) and not table.select_one("th"):
+        cells[1].tag = "div"
+        table.replace_with(Element("div", {"class": table.attr("class") or ""}, [cells[1]]))
+
+
+def _only_numbers(element: Element) -> bool:
+    return "".join(element.text.split()).isdigit()
+
+
+def _restore_line_ends(block: Element) -> None:
+    for line_break in block.select("br"):
+        line_break.replace_with(Text("\n"))
+    lines = block.select("div:not(:has(div)), code > span.line")
+    # Lines that are elements need no newline to show as lines, so some have none.
+    if len(lines) > 1 and "\n" not in block.text.strip():
+        for line in lines:
+            line.append(Text("\n"))
+
+
+def _language(block: Element) -> str:
+    inner = [*child_elements(block, "code")[:1], *block.select("pre > code")[:1]]
+    for element in (*inner, block, *islice(block.ancestors, 5)):
+        if isinstance(element, Element):
+            named = _LANGUAGE.search(element.attr("class") or "")
+            language = (
+                named[1] if named else element.attr("data-language", element.attr("data-lang"))
+            )
+            if language and re.fullmatch(r"[\w+#.-]{1,30}", language):
+                return "" if language in _NO_LANGUAGE else language
+    return "rust" if block.has_class("rust") else ""

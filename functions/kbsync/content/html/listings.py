@@ -1,0 +1,67 @@
+"""Knows generated pages by their structure: indexes, tag and archive lists, source listings."""
+
+import re
+
+from turbohtml import Element
+
+from kbsync.content.html.dom import HEADINGS, text_of
+
+INDEX_LINKS = 30
+# A name never decides, but it lowers the number of links that it takes.
+HINTED_LINKS = 3
+_HINT = re.compile(
+    r"(?i)/(tags?|categor(y|ies)|archives?|authors?|\w*(gen|mod)index[\w-]*)([/.]|$)|\bpage[/=-]\d"
+)
+_LINE_MARKS = ".viewcode-block, .source-line-no, .line-numbers > [id], .src-line-numbers > [id]"
+_LOCAL = "a[href]:not([href^='#'], [href*='://'])"
+
+
+def is_source_listing(main: Element) -> bool:
+    """Code with an anchor on each line or definition, and no prose. Ask before cleaning."""
+    if not main.select_one(
+        f"pre :is({_LINE_MARKS}), {_LINE_MARKS}, .highlight > pre > span + span"
+    ):
+        return False
+    code = sum(len(block.text) for block in main.select("pre:not(pre pre)"))
+    other = len(text_of(main)) - sum(len(text_of(b)) for b in main.select("pre:not(pre pre)"))
+    titled = text_of(main.select_one("h1") or Element("h1")).startswith("Source code for ")
+    return other < 200 and code > other and bool(titled or main.select_one(_LINE_MARKS))
+
+
+def listing_kind(url: str, main: Element) -> str:
+    origin = "/".join(url.split("/")[:3])
+    local = f"{_LOCAL}, a[href^={_quoted(origin + '/')}]"
+    links = main.select(local)
+    hinted = bool(_HINT.search(url, len(origin)))
+    if len(links) < (HINTED_LINKS if hinted else 5) or main.select_one("pre"):
+        return ""
+    headings = main.select(HEADINGS)
+    letters = _letters(main) - sum(_letters(h) for h in headings if not h.select_one("a[href]"))
+    prose = letters - sum(map(_letters, links))
+    if hinted and prose < 0.35 * letters:
+        return "an index of links"
+    if len(links) >= INDEX_LINKS and prose < 0.15 * letters and not _has_introduction(main):
+        return "an index of links"
+    teasers = [h for h in headings if (a := h.select_one(local)) and text_of(a) == text_of(h)]
+    teasers = [h for h in teasers if "#" not in (h.select(local)[0].attr("href") or "")]
+    paged = hinted or main.select_one("a[rel=next], a[rel=prev]")
+    if paged and len(teasers) >= max(HINTED_LINKS, len(headings) - 2):
+        return "a list of other pages"
+    initials = [cell for cell in main.select(f"{HEADINGS}, strong") if len(text_of(cell)) == 1]
+    alphabetical = len(initials) >= 10 and len(links) >= INDEX_LINKS and prose < 80 * len(links)
+    return "an index of links" if alphabetical and (hinted or prose < letters / 2) else ""
+
+
+def _has_introduction(main: Element) -> bool:
+    """A chapter's table of contents often comes with a few sentences that nothing else says."""
+    paragraphs = main.select("p:not(li p)")
+    return any(_letters(p) - sum(map(_letters, p.select("a[href]"))) > 80 for p in paragraphs)
+
+
+def _letters(element: Element) -> int:
+    text = element.text
+    return len(text) - sum(map(text.count, " \n\t\xa0,()"))
+
+
+def _quoted(text: str) -> str:
+    return "'" + re.sub(r"['\\]", "", text) + "'"

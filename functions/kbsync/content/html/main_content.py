@@ -1,0 +1,96 @@
+"""Finds the part of a page that is its content, and clears the site's furniture out of it."""
+
+import re
+
+from turbohtml import Document, Element
+
+from kbsync.content.html.dom import HEADINGS, child_elements, text_of
+from kbsync.content.html.generators import Generator
+from kbsync.errors import Unreadable
+
+_LANDMARKS = ("main, [role=main]", "article", "#content, #main-content, #main, .content")
+_CHROME = (
+    "nav, [role=navigation], [role=search], [role=contentinfo], [role=banner], dialog, select, "
+    ".headerlink, .hash-link, .header-anchor, .permalink, .sr-only, .visually-hidden"
+)
+_CHROME_NAME = re.compile(
+    r"(?:(?:site|page|top|main|global|left|right|side|docs?)[-_]?)?"
+    r"(?:nav|navbar|navigation|menu|sidebar|sidenav|breadcrumbs?|footer|toc|pagination|pager"
+    r"|feedback|cookies?[-_]\w+|skip[-_]link|edit[-_](?:this[-_])?(?:page|link)|last[-_]updated)",
+    re.IGNORECASE,
+)
+
+
+def main_content(document: Document, generator: Generator | None, selector: str) -> Element:
+    body = document.select_one("body") or Element("body")
+    body.remove("noscript, svg, iframe, object, canvas")
+    if selector:
+        parts = _outermost(document.select(selector))
+        if not parts:
+            raise Unreadable(f"nothing matches the selector {selector!r}")
+        main = Element("div", None, parts)
+    elif generator and (found := document.select_one(generator.main)):
+        main = found
+    else:
+        main = _by_landmarks(body)
+        _drop_unknown_chrome(main)
+    main.remove(_CHROME)
+    if generator and generator.chrome:
+        main.remove(generator.chrome)
+    if generator and generator.mend:
+        generator.mend(main)
+    return main
+
+
+def _outermost(elements: list[Element]) -> list[Element]:
+    chosen = set(elements)
+    return [element for element in elements if chosen.isdisjoint(element.ancestors)]
+
+
+def _by_landmarks(body: Element) -> Element:
+    for rank, landmark in enumerate(_LANDMARKS):
+        found = _outermost(body.select(landmark))
+        if len(found) != 1:
+            continue
+        # An article or a class name may mark only a teaser, so it must hold most of the prose.
+        if rank == 0 or _prose(found[0]) * 2 > _prose(body):
+            title = body.select_one("h1")
+            if title and not found[0].select_one("h1") and not title.closest("nav, body > header"):
+                found[0].insert(0, title)
+            return found[0]
+    return body
+
+
+def _drop_unknown_chrome(main: Element) -> None:
+    """Names are only hints: what holds the title, code or most of the prose is content."""
+    prose = _prose(main)
+    for element in main.select(":is(div, ul, ol, p, a):is([class], [id]), header, footer, aside"):
+        names = f"{element.attr('id') or ''} {element.attr('class') or ''}".split()
+        if element.tag == "aside":
+            is_chrome = _prose(element) * 2 < len(text_of(element))
+        elif element.tag == "header":
+            is_chrome = main.tag == "body" and not element.closest("article, section")
+        elif element.tag == "footer":
+            is_chrome = not element.closest("blockquote")
+        else:
+            is_chrome = any(map(_CHROME_NAME.fullmatch, names)) and not _is_section(element)
+        if not is_chrome or element.select_one("pre") or element.closest("pre"):
+            continue
+        if element.tag == "header" and (title := element.select_one("h1")):
+            if len(main.select("h1")) == 1:
+                element.insert_before(title)
+            element.extract()
+        elif not element.select_one("h1") and (
+            element.tag == "footer" or _prose(element) * 2 <= prose
+        ):
+            element.extract()
+
+
+def _is_section(element: Element) -> bool:
+    """A section about pagination has the id `pagination` too, but a heading and prose."""
+    headed = any(child.matches(HEADINGS) for child in child_elements(element)[:2])
+    return headed and _prose(element) * 2 > len(text_of(element))
+
+
+def _prose(element: Element) -> int:
+    return len(text_of(element)) - sum(len(text_of(link)) for link in element.select("a[href]"))

@@ -1,0 +1,134 @@
+"""Reads an HTML response: what it says about itself, its links and its content."""
+
+import re
+
+import turbohtml
+from turbohtml import Document, Element, Markdown, Text
+
+from kbsync.content.fingerprint import Page
+from kbsync.content.html.code import simplify_code
+from kbsync.content.html.dom import text_of
+from kbsync.content.html.generators import generator_of
+from kbsync.content.html.headings import mark_headings
+from kbsync.content.html.listings import is_source_listing, listing_kind
+from kbsync.content.html.main_content import main_content
+from kbsync.content.html.tables import simplify_tables
+from kbsync.content.html.tabs import open_tabs
+from kbsync.content.links import absolute, absolute_links
+from kbsync.content.text import storable
+from kbsync.errors import Unreadable, UsageError
+from kbsync.records import Body
+
+MAX_NESTING = 256
+
+_MARKDOWN = Markdown(
+    tables=Markdown.Tables(header="detect", cell_blocks="text"),
+    # Identifiers are searched for as they are written.
+    escaping=Markdown.Escaping(underscores=False),
+    inline=Markdown.Inline(sup="^"),
+)
+_REFRESH = re.compile(r"(?i)\s*(\d{1,9})[\d.]*\s*[;,]\s*(?:url\s*=\s*)?['\"]?([^'\"]+)")
+_CURRENT = re.compile(r"(?i)\d.*\b(latest|current|stable)\b|\b(latest|current|stable)\b.*\d")
+
+
+def check_selector(selector: str) -> None:
+    try:
+        Element("div").select(selector)
+    except ValueError as error:
+        raise UsageError(f"`selector`: expected a CSS selector: {error}") from None
+
+
+def read_html(
+    url: str, data: bytes, charset: str | None = None, selector: str = "", served_text: bool = False
+) -> Page:
+    try:
+        document = turbohtml.parse(data, encoding=charset, positions=False)
+    except LookupError:
+        raise Unreadable(f"served in an unknown charset, {charset!r}") from None
+    if document.xpath("boolean(" + "/*" * MAX_NESTING + ")"):
+        raise Unreadable(f"elements nested more than {MAX_NESTING} deep")
+    base = absolute(url, _attribute(document, "base[href]", "href")) or url
+    page = _about(document, base)
+    if page.refresh and page.refresh != url:
+        return page
+    page.refresh = ""
+    generator = generator_of(document)
+    document.remove("script, style, template")
+    if served_text:
+        page.served_text = " ".join(document.strings)
+    main = main_content(document, generator, selector)
+    page.listing = "a source listing" if is_source_listing(main) else listing_kind(url, main)
+    open_tabs(main)
+    simplify_code(main)
+    _plain_spaces(main)
+    anchors = mark_headings(main)
+    simplify_tables(main)
+    for link in main.select("a[title], img[title]"):
+        del link.attrs["title"]
+    for image in main.select("img:not([src]), img[src^='data:']"):
+        image.replace_with(Text(image.attr("alt") or ""))
+    main.remove("a:empty")
+    main.resolve_links(base)
+    markdown = storable(main.to_markdown(_MARKDOWN))
+    page.body = Body(markdown, [(storable(text), storable(name)) for text, name in anchors])
+    return page
+
+
+def _plain_spaces(main: Element) -> None:
+    """Markdown would spell each no-break space as an entity."""
+    holders = main.xpath("descendant-or-self::*[text()[contains(., '\xa0')]]")
+    for holder in holders if isinstance(holders, list) else []:
+        if isinstance(holder, Element) and not holder.closest("pre"):
+            for child in holder.children:
+                if isinstance(child, Text):
+                    child.data = child.data.replace("\xa0", " ")
+
+
+def _about(document: Document, base: str) -> Page:
+    anchors = document.select("a[href], area[href]")
+    references = [anchor.attr("href") or "" for anchor in anchors]
+    related = document.select("link[rel~=next], link[rel~=alternate][hreflang]")
+    frames = [frame.attr("src") or "" for frame in document.select("frame[src]")]
+    canonical = _attribute(document, "link[rel~=canonical]", "href")
+    robots = document.select("meta[name=robots i], meta[name=kbsync i]")
+    # Inside <noscript>, a refresh leads to a page that asks for scripts.
+    refresh = _REFRESH.match(
+        _attribute(document, "meta[http-equiv=refresh i]:not(noscript *)", "content")
+    )
+    title = document.select_one("title:not(svg *)")
+    return Page(
+        Body(""),
+        title=title.text if title else "",
+        language=_attribute(document, "html", "lang") or _attribute(document, "html", "xml:lang"),
+        links=absolute_links(
+            base, [*references, *(e.attr("href") or "" for e in related), *frames]
+        ),
+        current=[
+            absolute(base, reference)
+            for anchor, reference in zip(anchors, references, strict=True)
+            if reference.endswith(("/", "index.html")) and _CURRENT.search(text_of(anchor)[:60])
+        ],
+        canonical=absolute(base, canonical) if canonical else "",
+        refresh=absolute(base, refresh[2]) if refresh and int(refresh[1]) <= 10 else "",
+        noindex=any(forbids_indexing(meta.attr("content") or "") for meta in robots),
+        sign_in=bool(document.select_one("form input[type=password]")),
+        scripts=bool(document.select_one("script")),
+        hash_routes=has_hash_routes(references),
+    )
+
+
+def forbids_indexing(directives: str) -> bool:
+    """Reads a robots meta tag or header. Rules for another crawler, as in `bingbot: ...`, pass."""
+    names = [name.strip() for name in directives.lower().removeprefix("kbsync:").split(",")]
+    return not re.fullmatch(r"[\w-]*bot[\w-]*:.*", names[0]) and bool(
+        {"noindex", "none"} & {*names}
+    )
+
+
+def has_hash_routes(references: list[str]) -> bool:
+    return any(re.search(r"#!?/\w", reference) for reference in references if "#" in reference)
+
+
+def _attribute(document: Document, selector: str, name: str) -> str:
+    element = document.select_one(selector)
+    return (element.attr(name) or "") if element else ""

@@ -1,0 +1,29 @@
+"""Turns the references in a page into absolute addresses."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+from ada_url import join_url
+
+
+def absolute(base: str, reference: str) -> str:
+    """The web address that a reference names, without its fragment; empty if it names none."""
+    reference = reference.strip().partition("#")[0]
+    if reference[:1] not in ("", "?"):
+        # Pages in one folder share most of their links, and so the cache.
+        base = base.partition("?")[0].rpartition("/")[0] + "/"
+    return _join(base, reference)
+
+
+def absolute_links(base: str, references: Iterable[str]) -> list[str]:
+    distinct = dict.fromkeys(reference.partition("#")[0] for reference in references)
+    return list(dict.fromkeys(filter(None, (absolute(base, each) for each in distinct))))
+
+
+@lru_cache(maxsize=50_000)
+def _join(base: str, reference: str) -> str:
+    try:
+        url = join_url(base, reference)
+    except ValueError:
+        return ""
+    return url if url.startswith(("http://", "https://")) else ""

@@ -1,0 +1,73 @@
+"""The terms that BM25 counts: stemmed words, whole identifiers, and pairs of CJK characters."""
+
+import re
+import unicodedata
+import zlib
+from collections import Counter
+from functools import lru_cache
+from itertools import chain, pairwise
+
+import Stemmer
+
+# Terms are numbered by hash, within the dimensions that a pgvector sparsevec can have.
+TERM_SPACE = 1_000_000_000
+MAX_TERM = 100
+
+_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+# Indic vowel signs are part of a word, though not of \w.
+_LETTER = rf"(?:[^\W{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])"
+_TOKEN = re.compile(rf"[{_UNSPACED}]++|(?:--)?{_LETTER}++(?:(?:[.-]|::){_LETTER}++)*+")
+_IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
+_PART_BREAK = re.compile(r"[._:-]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_IDENTIFIER = re.compile(r"--\w|\w_|_\w|\w\w\.[A-Za-z]\w|::|[a-z][A-Z]|[A-Za-z]-?\d\d|\d{4}[A-Z]")
+_STOP_WORDS = frozenset(
+    re.findall(
+        r"\w+",
+        """a about am an and any are as at be been being but by can could did do does doing for
+        from had has have how i if in into is it its me my of on or our s should so t than that
+        the their them then there these they this those to us was we were what when where which
+        who why will with would you your""",
+    )
+)
+
+
+def term_counts(text: str) -> Counter[int]:
+    return Counter(chain.from_iterable(map(_terms, unicodedata.normalize("NFKC", text).split())))
+
+
+def identifiers(text: str) -> list[str]:
+    """The words that are code, such as `max_retries`, `--no-cache`, `ray.init` or `E0382`."""
+    tokens = _TOKEN.findall(unicodedata.normalize("NFKC", text))
+    return [token for token in tokens if _IDENTIFIER.search(token)]
+
+
+def term_id(term: str) -> int:
+    return zlib.crc32(term.lower().encode()) % TERM_SPACE
+
+
+@lru_cache(maxsize=100_000)
+def _terms(word: str) -> tuple[int, ...]:
+    terms: list[str] = []
+    for token in _TOKEN.findall(word):
+        if _IS_UNSPACED.match(token):
+            terms += [token[index : index + 2] for index in range(len(token) - 1)] or [token]
+        elif len(token) <= MAX_TERM:
+            parts = [part for part in _PART_BREAK.split(token) if part]
+            if parts != [token] or _IDENTIFIER.search(token):
+                terms.append(token)
+            if "." in token:
+                # So that `ray.init` is found in `my.ray.init`, and `max_age` in `job.max_age`.
+                names = token.split(".")
+                terms += [name for name in names if _PART_BREAK.search(name)]
+                if len(names) > 2:
+                    terms += map(".".join, pairwise(names))
+            terms += [_stem(part) for part in parts if part.lower() not in _STOP_WORDS]
+    return tuple(dict.fromkeys(map(term_id, terms)))
+
+
+def _stem(word: str) -> str:
+    letters = unicodedata.normalize("NFD", word.lower())
+    bare = unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", letters))
+    # A stemmer must not be shared between threads, and one without a cache costs little to make.
+    stem: str = Stemmer.Stemmer("english", 0).stemWord(bare)
+    return stem

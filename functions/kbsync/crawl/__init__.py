@@ -1,0 +1,1 @@
+"""Finds and fetches a source's pages."""

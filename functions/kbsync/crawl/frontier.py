@@ -1,0 +1,165 @@
+"""The URLs still to visit. It is plain data, so that a crawl can stop and resume."""
+
+import re
+from collections import deque
+from enum import IntEnum
+
+from msgspec import Struct
+
+from kbsync.crawl.scope import Scope
+from kbsync.crawl.site import MAX_REDIRECTS
+from kbsync.crawl.urls import html_twins, spellings, url_key
+from kbsync.records import Outcome, Visit
+
+MAX_DEPTH = 1_000
+# Links from one date or query to the next, as in a calendar.
+MAX_SERIES = 200
+MAX_SKIPPED = 50_000
+
+_SERIAL = re.compile(r"\?|\d{4}[-/]\d")
+
+
+class Phase(IntEnum):
+    LINKS = 0
+    # Markdown files come after the pages that they may be twins of.
+    MARKDOWN = 1
+    # Known pages that nothing led to are asked for directly, and their links are not followed.
+    UNLINKED = 2
+
+
+class Lead(Struct, array_like=True, gc=False):
+    url: str
+    via: str = ""
+    depth: int = 0
+    series: int = 0
+    redirects: int = 0
+    # The reason that it is read only for its links.
+    passing: str = ""
+
+
+class FrontierState(Struct):
+    phase: Phase = Phase.LINKS
+    # By key, in the order found.
+    waiting: dict[str, Lead] = {}
+    markdown: list[Lead] = []
+    detours: list[Lead] = []
+    # Every spelling met of each key.
+    seen: dict[str, list[str]] = {}
+    outcomes: dict[str, Outcome] = {}
+    pages: int = 0
+    requests: int = 0
+    skipped: int = 0
+
+
+class Frontier:
+    def __init__(self, state: FrontierState, scope: Scope, known: dict[str, str]) -> None:
+        self.state = state
+        self.scope = scope
+        # The stored address of each key, which is tried first.
+        self.known = known
+        # Visits that took no request, for the caller to record.
+        self.settled: list[Visit] = []
+        self._order = deque(state.waiting)
+        self._met: set[str] = set()
+
+    def follow(self, parent: Lead, links: list[str]) -> None:
+        new = [link for link in links if link not in self._met]
+        pattern = _pattern(parent.url) if new and _SERIAL.search(parent.url) else None
+        for link in new:
+            series = parent.series + 1 if pattern and pattern == _pattern(link) else 0
+            self.add(Lead(link, parent.url, parent.depth + 1, series))
+
+    def add(self, lead: Lead) -> None:
+        key = url_key(lead.url)
+        if lead.depth > MAX_DEPTH or lead.series > MAX_SERIES:
+            return self._settle(lead, Outcome.DENIED, "an endless series of links")
+        self._met.add(lead.url)
+        if key in self.state.seen:
+            return self._add_spelling(key, lead)
+        if lead.redirects > MAX_REDIRECTS:
+            return self._settle(lead, Outcome.FAILED, f"over {MAX_REDIRECTS} redirects")
+        reason = self.scope.why_skipped(lead.url)
+        if reason and not self.scope.leads_on(lead.url, reason):
+            return self._settle(lead, Outcome.SKIPPED, reason)
+        if self.state.phase == Phase.LINKS and html_twins(lead.url) and lead.via:
+            return self.state.markdown.append(lead)
+        stored = [self.known[key]] if key in self.known else []
+        self.state.seen[key] = list(dict.fromkeys(stored + spellings(lead.url)))
+        lead.passing = reason
+        return self.put_back(lead)
+
+    def put_back(self, lead: Lead) -> None:
+        self.state.waiting[url_key(lead.url)] = lead
+        self._order.append(url_key(lead.url))
+
+    def pop(self) -> Lead | None:
+        while self._order:
+            if lead := self.state.waiting.pop(self._order.popleft(), None):
+                return lead
+        return None
+
+    def claim(self, url: str) -> Lead | None:
+        """Takes a URL out of turn."""
+        self.add(Lead(url, "Outcrawl"))
+        return self.state.waiting.pop(url_key(url), None)
+
+    def finish(self, lead: Lead, visit: Visit) -> None:
+        self.state.outcomes[url_key(lead.url)] = visit.outcome
+        self.state.requests += 1
+        self.state.pages += visit.outcome == Outcome.READ
+
+    def advance(self, live: list[str]) -> bool:
+        """Refills an empty frontier from the next phase. False when there is none."""
+        state = self.state
+        if state.phase == Phase.LINKS:
+            guesses = [twin for lead in state.markdown if (twin := self._untried_twin(lead))]
+            if guesses:
+                for guess in guesses:
+                    self.add(guess)
+                return True
+            state.phase = Phase.MARKDOWN
+            for lead in state.markdown:
+                found = {state.outcomes.get(url_key(twin)) for twin in html_twins(lead.url)}
+                if found & {Outcome.READ, Outcome.FAILED}:
+                    self._settle(lead, Outcome.SKIPPED, "the markdown twin of a page")
+                else:
+                    self.add(lead)
+            state.markdown = []
+        elif state.phase == Phase.MARKDOWN:
+            state.phase = Phase.UNLINKED
+            for lead in state.detours + [Lead(url) for url in live]:
+                if url_key(lead.url) not in state.seen:
+                    self.add(lead)
+        else:
+            return False
+        return True
+
+    def _untried_twin(self, lead: Lead) -> Lead | None:
+        """`llms.txt` names only the markdown, so the page's own address has to be guessed."""
+        twins = html_twins(lead.url) if lead.via.endswith("/llms.txt") else []
+        if any(self.state.outcomes.get(url_key(twin)) == Outcome.READ for twin in twins):
+            return None
+        untried = (twin for twin in twins if twin not in self._met)
+        return next((Lead(twin, lead.url, lead.depth) for twin in untried), None)
+
+    def _add_spelling(self, key: str, lead: Lead) -> None:
+        tried = self.state.seen[key]
+        new = [spelling for spelling in spellings(lead.url) if spelling not in tried]
+        if tried and new:
+            tried += new
+            if self.state.outcomes.get(key) in (Outcome.MISSING, Outcome.DENIED):
+                del self.state.outcomes[key]
+                self.put_back(lead)
+
+    def _settle(self, lead: Lead, outcome: Outcome, reason: str) -> None:
+        key = url_key(lead.url)
+        if key in self.state.seen or (self.state.skipped > MAX_SKIPPED and key not in self.known):
+            return
+        self.state.skipped += 1
+        self.state.seen[key] = []
+        linked = self.state.phase != Phase.UNLINKED
+        self.settled.append(Visit(lead.url[:2_100], outcome, reason, lead.via, linked))
+
+
+def _pattern(url: str) -> str:
+    return re.sub(r"\d+|=[^&]*", "", url)

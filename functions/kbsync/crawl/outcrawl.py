@@ -1,0 +1,225 @@
+"""Buys pages from Outcrawl: as one stream where that is safe, and one by one otherwise."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Mapping
+from contextlib import aclosing
+from typing import Any
+
+import httpx
+import outcrawl
+
+from kbsync.batches import Batches
+from kbsync.config import Secrets
+from kbsync.crawl.throttle import Throttle
+from kbsync.crawl.urls import path_of, url_key
+from kbsync.errors import KbsyncError, Postponed, SpendingStopped, TransientError, Unreadable
+from kbsync.records import Job, Spend
+
+Document = Mapping[str, Any]
+
+# A cached page costs the same credit, and may be two days old.
+OPTIONS = {"formats": ["markdown", "links"], "maxAge": 0}
+IN_FLIGHT = 16
+ATTEMPTS = 3
+MAX_WAITS = 30
+MAX_PAUSE_SECONDS = 120
+
+_API_ERRORS = (outcrawl.OutcrawlError, outcrawl.OutcrawlApiError)
+# A stream that is cut in mid-line ends in a ValueError.
+_ERRORS = (*_API_ERRORS, httpx.HTTPError, ValueError)
+
+log = logging.getLogger(__name__)
+
+
+class OutcrawlClient:
+    def __init__(self, job: Job, secrets: Secrets, batches: Batches) -> None:
+        self.job = job
+        self.batches = batches
+        self.spend = batches.find("spend", Spend) or Spend()
+        self.api = outcrawl.Outcrawl(
+            api_key=secrets["OUTCRAWL_API_KEY"].strip(),
+            base_url=secrets.get("OUTCRAWL_API_URL"),
+            timeout=120,
+        )
+        self.notes: list[str] = []
+        self.disallowed: set[str] = set()
+        self.closing = False
+        self.stream: asyncio.Task[None] | None = None
+        self._throttle = Throttle(IN_FLIGHT)
+        self._delivered: dict[str, Document] = {}
+        self._waiting: dict[str, asyncio.Event] = {}
+        self._scraping = 0
+        self._stopped = ""
+        self._saved_at = 0.0
+
+    @property
+    def streaming(self) -> bool:
+        return self.stream is not None and not self.stream.done()
+
+    def start_stream(self, root: str, arrived: Callable[[str], bool]) -> asyncio.Task[None]:
+        """`arrived` hears of each page, and answers whether it was wanted."""
+        work = self._recover(arrived) if self.spend.stream_id else self._stream(root, arrived)
+        self.stream = asyncio.create_task(work)
+        self.stream.add_done_callback(self._release_waiting)
+        return self.stream
+
+    def hang_up(self) -> None:
+        self.closing = True
+        if self.stream:
+            self.stream.cancel()
+
+    async def close(self) -> None:
+        self.hang_up()
+        if self.stream:
+            await asyncio.wait([self.stream])
+        self.batches.write("spend", self.spend)
+        await self.api.aclose()
+
+    def keep(self, document: Document) -> None:
+        """Holds a page that is paid for until its URL's turn comes."""
+        key = url_key(document["url"])
+        self._delivered[key] = document
+        if key in self._waiting:
+            self._waiting[key].set()
+
+    async def read(self, url: str) -> Document:
+        key = url_key(url)
+        if self.streaming and key not in self._delivered:
+            await self._waiting.setdefault(key, asyncio.Event()).wait()
+            del self._waiting[key]
+        if key in self._delivered:
+            return self._delivered.pop(key)
+        if self.stream and self.stream.done() and not self.stream.cancelled():
+            self.stream.result()
+        if key in self.disallowed:
+            return {"url": url, "statusCode": 403}
+        return await self._scrape(url)
+
+    def _release_waiting(self, stream: object) -> None:
+        for turn in self._waiting.values():
+            turn.set()
+
+    async def _stream(self, root: str, arrived: Callable[[str], bool]) -> None:
+        left = self.job.limit if self.job.credits_left is None else int(self.job.credits_left)
+        if left < 1:
+            return
+        options = {**OPTIONS, "limit": min(self.job.limit, left)}
+        if folder := path_of(root).rstrip("/"):
+            # The syntax of patterns is not documented. If it is not this, the stream strays or
+            # ends early, and scraping does the rest.
+            options["includePaths"] = [folder, f"{folder}/**"]
+        handle = await self.api.crawl(root, **options)
+        strays = 0
+        try:
+            async with aclosing(aiter(handle)) as documents:  # type: ignore[type-var]
+                async for document in documents:
+                    if not self.spend.stream_id and handle.job:
+                        self.spend.stream_id, self._saved_at = str(handle.job["id"]), 0
+                    self.spend.streamed += 1
+                    self.spend.stream_credits += _credits(document)
+                    self._save()
+                    self.keep(document)
+                    strays += not arrived(document["url"])
+                    if strays > 2 + self.spend.streamed // 20:
+                        break
+        except _ERRORS as error:
+            self._heed(error)
+            log.info("Outcrawl's stream broke off (%s); finishing page by page", error)
+        finally:
+            self.spend.stream_id = str((handle.job or {}).get("id", ""))
+        self.notes += [f"Outcrawl: {warning.get('message')}" for warning in handle.warnings]
+        for failure in handle.failures:
+            if str(failure.get("message")).startswith("robots_disallowed"):
+                self.disallowed.add(url_key(failure["url"]))
+            arrived(failure["url"])
+        if self.spend.stream_id and (handle.job or {}).get("status") != "completed":
+            await self._recover(arrived)
+
+    async def _recover(self, arrived: Callable[[str], bool]) -> None:
+        """Fetches what a stream that is over had delivered, since all of that is paid for."""
+        cursor, count, credits, failures = None, 0, 0.0, 0
+        while failures < ATTEMPTS:
+            try:
+                documents = await self.api.crawl.results(self.spend.stream_id, cursor=cursor)
+            except _ERRORS as error:
+                self._heed(error)
+                failures += 1
+                pause = getattr(error, "retry_after_seconds", 0) or 0.3 * failures
+                await asyncio.sleep(min(pause, MAX_PAUSE_SECONDS))
+                continue
+            for document in documents:
+                count, credits = count + 1, credits + _credits(document)
+                self.keep(document)
+                arrived(document["url"])
+            if (cursor := documents.cursor) is None:
+                break
+        self.spend.streamed = max(self.spend.streamed, count)
+        self.spend.stream_credits = max(self.spend.stream_credits, credits)
+
+    async def _scrape(self, url: str) -> Document:
+        failures = waits = 0
+        while True:
+            try:
+                return await self._scrape_once(url)
+            except _ERRORS as error:
+                self._heed(error)
+                if self._stopped:
+                    raise SpendingStopped(self._stopped) from None
+                if isinstance(error, outcrawl.QuotaExceededError | outcrawl.ConcurrencyLimitError):
+                    waits += 1
+                    pause = getattr(error, "retry_after_seconds", 0)
+                    self._throttle.slow_down(min(pause, MAX_PAUSE_SECONDS))
+                elif getattr(error, "status", 500) >= 500:
+                    failures += 1
+                else:
+                    failures = ATTEMPTS
+                if failures == ATTEMPTS or waits == MAX_WAITS:
+                    if isinstance(error, httpx.TransportError) and not self.spend.credits:
+                        raise TransientError(f"Outcrawl cannot be reached: {error!r}") from None
+                    raise Unreadable(f"Outcrawl: {str(error) or repr(error)}") from None
+            await asyncio.sleep(0.2 * 2**failures + 0.1 * waits)
+
+    async def _scrape_once(self, url: str) -> Document:
+        async with self._throttle.slot():
+            if self.closing:
+                raise Postponed
+            if reason := self._stopped or self._cap_reached():
+                raise SpendingStopped(reason)
+            self._scraping += 1
+            try:
+                document = await self.api.scrape(url, **OPTIONS)
+            finally:
+                self._scraping -= 1
+            self._throttle.went_well()
+            self.spend.scraped += 1
+            self.spend.scrape_credits += _credits(document)
+            self._save()
+            return document
+
+    def _cap_reached(self) -> str:
+        if self.spend.streamed + self.spend.scraped + self._scraping >= self.job.limit:
+            return self.job.limit_reached
+        left = self.job.credits_left
+        if left is not None and self.spend.credits + self._scraping + 1 > left:
+            return "the source's monthly budget is spent"
+        return ""
+
+    def _heed(self, error: Exception) -> None:
+        """Acts on the errors that are about the account, and not about one page."""
+        status = getattr(error, "status", 0)
+        if status == 401:
+            raise KbsyncError(f"Outcrawl refused OUTCRAWL_API_KEY: {error}") from None
+        monthly = isinstance(error, outcrawl.QuotaExceededError) and "minute" not in error.ceiling
+        if monthly or status == 402:
+            self._stopped = f"Outcrawl's quota is spent: {error}"
+
+    def _save(self) -> None:
+        if time.monotonic() - self._saved_at > 1:
+            self._saved_at = time.monotonic()
+            self.batches.write("spend", self.spend)
+
+
+def _credits(document: Document) -> float:
+    return float((document.get("usage") or {}).get("credits", 1))

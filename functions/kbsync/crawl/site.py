@@ -1,0 +1,185 @@
+"""Polite HTTP to one origin. No request made here can go to another."""
+
+import asyncio
+import time
+import urllib.request
+import zlib
+from collections.abc import Callable, Mapping
+from email.utils import parsedate_to_datetime
+from typing import NamedTuple, Self
+
+import aiohttp
+from protego import Protego
+from yarl import URL
+
+from kbsync import __version__
+from kbsync.content.links import absolute
+from kbsync.crawl.throttle import Throttle
+from kbsync.crawl.urls import origin_of
+from kbsync.errors import Unreadable
+
+USER_AGENT = f"kbsync/{__version__} (documentation crawler)"
+REQUEST_SECONDS = 30
+MAX_REDIRECTS = 10
+MAX_RETRY_AFTER = 60
+MAX_CRAWL_DELAY = 30
+MAX_ROBOTS_BYTES = 1_000_000
+ATTEMPTS = 3
+# After this many failures in a row the site is down, and asking twice only adds to its load.
+FAILURES_WITHOUT_RETRY = 30
+
+_REDIRECTS = (301, 302, 303, 307, 308)
+_TRY_AGAIN = (408, 429, 500, 502, 503, 504)
+
+# The most bytes to read of a given content type; 0 to leave the body unread.
+SizeLimit = Callable[[str], int]
+
+
+class NoAnswer(Unreadable):
+    pass
+
+
+class Response(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    content_type: str
+    charset: str | None
+    body: bytes
+    location: str
+
+
+class Site:
+    def __init__(self, url: str, concurrency: int, headers: Mapping[str, str]) -> None:
+        self.origin = origin_of(url)
+        self.throttle = Throttle(concurrency)
+        self.robots = Protego.parse("")
+        self._failures = 0
+        self._sent_away = False
+        parsed = URL(self.origin)
+        direct = urllib.request.proxy_bypass(parsed.host or "")
+        self._session = aiohttp.ClientSession(
+            headers={
+                "User-Agent": USER_AGENT,
+                "Accept": "text/html,application/xhtml+xml,*/*;q=0.8",
+                **headers,
+            },
+            timeout=aiohttp.ClientTimeout(total=REQUEST_SECONDS, sock_connect=10),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            proxy=None if direct else urllib.request.getproxies().get(parsed.scheme),
+            max_field_size=65_536,
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        await self._session.close()
+
+    async def read_robots(self) -> None:
+        """By RFC 9309: a 4xx means no rules, and a 5xx that nothing may be fetched."""
+        response = await self.follow(f"{self.origin}/robots.txt", lambda _: MAX_ROBOTS_BYTES)
+        if response.status >= 500 or response.status == 429:
+            raise NoAnswer(f"robots.txt answers {response.status}, so nothing may be fetched")
+        if response.status == 200:
+            self.robots = Protego.parse(response.body.decode("utf-8-sig", "replace"))
+            self.throttle.interval = min(self.robots.crawl_delay("kbsync") or 0, MAX_CRAWL_DELAY)
+
+    def allows(self, url: str) -> bool:
+        return bool(self.robots.can_fetch(url, "kbsync"))
+
+    async def follow(self, url: str, limit: SizeLimit) -> Response:
+        """Follows redirects as far as they stay on this origin."""
+        for _ in range(MAX_REDIRECTS):
+            response = await self.get(url, limit, {})
+            if origin_of(response.location) != self.origin:
+                break
+            url = response.location
+        return response
+
+    async def get(self, url: str, limit: SizeLimit, headers: Mapping[str, str]) -> Response:
+        if origin_of(url) != self.origin:
+            raise ValueError(f"{url} is not on {self.origin}")
+        attempt = 0
+        while True:
+            attempt += 1
+            last = attempt == ATTEMPTS or self._failures >= FAILURES_WITHOUT_RETRY
+            try:
+                response = await self._get_once(url, limit, headers)
+            except TimeoutError:
+                self._failures += 1
+                raise NoAnswer(f"no answer within {REQUEST_SECONDS} s") from None
+            except aiohttp.ClientError as error:
+                self._failures += 1
+                if last:
+                    raise NoAnswer(str(error) or type(error).__name__) from None
+            else:
+                if self._settled(response) or last:
+                    return response
+            await asyncio.sleep(0.1 * 3**attempt)
+
+    def _settled(self, response: Response) -> bool:
+        """False if it is worth asking again."""
+        if response.status not in _TRY_AGAIN:
+            self._failures = 0
+            self.throttle.went_well()
+            return True
+        self._failures += 1
+        wait = _retry_after(response)
+        if response.status in (429, 503):
+            self.throttle.slow_down(wait if wait <= MAX_RETRY_AFTER else 0)
+        if wait and self._failures >= FAILURES_WITHOUT_RETRY:
+            self._sent_away = True
+        if wait > MAX_RETRY_AFTER and response.status == 429:
+            self._sent_away = True
+        return wait > MAX_RETRY_AFTER
+
+    async def _get_once(self, url: str, limit: SizeLimit, headers: Mapping[str, str]) -> Response:
+        async with self.throttle.slot():
+            if self._sent_away:
+                raise NoAnswer("the site asked to be left alone for now")
+            request = self._session.get(
+                URL(url, encoded=True), headers=headers, allow_redirects=False
+            )
+            async with request as answer:
+                most = limit(answer.content_type) if answer.status == 200 else 0
+                body = bytearray()
+                if most or (answer.content_length or 1 << 20) < 100_000:
+                    # A short error page is read too, which keeps the connection open.
+                    async for part in answer.content.iter_chunked(1 << 18):
+                        body += part
+                        if len(body) > (most or 100_000):
+                            break
+                if most and len(body) > most:
+                    raise Unreadable(f"larger than {most // 1_000_000} MB")
+                target = answer.headers.get("Location") if answer.status in _REDIRECTS else None
+                return Response(
+                    answer.status,
+                    answer.headers,
+                    answer.content_type,
+                    answer.charset,
+                    bytes(body) if most else b"",
+                    absolute(url, target) if target else "",
+                )
+
+
+def gunzip(data: bytes, most: int) -> bytes:
+    """Unpacks a file that is itself gzipped, as against one that was gzipped for the trip."""
+    if not data.startswith(b"\x1f\x8b"):
+        return data
+    try:
+        data = zlib.decompressobj(wbits=31).decompress(data, most + 1)
+    except zlib.error as error:
+        raise Unreadable(f"a broken gzip file: {error}") from None
+    if len(data) > most:
+        raise Unreadable(f"larger than {most // 1_000_000} MB once unpacked")
+    return data
+
+
+def _retry_after(response: Response) -> float:
+    value = response.headers.get("Retry-After", "").strip()
+    if value.isdecimal():
+        return float(value)
+    try:
+        return max(0, parsedate_to_datetime(value).timestamp() - time.time())
+    except ValueError:
+        return 0

@@ -1,0 +1,99 @@
+"""Embeds on this machine, with a mean-pooled sentence model in ONNX format."""
+
+import logging
+import os
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Tokenizer, Truncation
+
+from kbsync.embed.base import Embedded
+from kbsync.errors import KbsyncError
+from kbsync.records import Profile
+
+MAX_TOKENS = 512
+_WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+
+log = logging.getLogger(__name__)
+
+
+class LocalEmbedder:
+    slice_bytes = 40_000
+    paid = False
+
+    def __init__(self, profile: Profile) -> None:
+        self.model = profile.model
+        self.pool = ThreadPoolExecutor(os.cpu_count())
+        self.lock = threading.Lock()
+        self.session: Any = None
+        vocabulary = _model_file(self.model, ["tokenizer.json"])
+        self.tokenizer = Tokenizer.from_file(vocabulary).compile()
+
+    def count(self, texts: Sequence[str]) -> list[int]:
+        encode = self.tokenizer.encode
+        return [
+            len(encode(text, add_special_tokens=False, padding=None, truncation=None))
+            for text in texts
+        ]
+
+    def embed(self, texts: Sequence[str]) -> Embedded:
+        with self.lock:
+            self.session = self.session or self._load()
+        return Embedded(dict(zip(texts, self.pool.map(self._embed_one, texts), strict=True)))
+
+    def close(self) -> None:
+        self.pool.shutdown(wait=False, cancel_futures=True)
+
+    def _load(self) -> Any:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        # One text on each core is faster than all cores on one text.
+        options.intra_op_num_threads = 1
+        weights = _model_file(self.model, _WEIGHTS)
+        return onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
+
+    def _embed_one(self, text: str) -> bytes:
+        """Alone, because a quantised model's result depends on the rest of its batch."""
+        import numpy as np
+
+        encoding = self.tokenizer.encode(text, padding=None, truncation=Truncation(MAX_TOKENS))
+        ids = np.array([encoding.ids], dtype=np.int64)
+        inputs = {
+            "input_ids": ids,
+            "attention_mask": np.ones_like(ids),
+            "token_type_ids": np.zeros_like(ids),
+        }
+        feed = {each.name: inputs[each.name] for each in self.session.get_inputs()}
+        vector = self.session.run(None, feed)[0][0].mean(axis=0)
+        return bytes((vector / np.sqrt((vector * vector).sum())).astype("<f4"))
+
+
+def _model_file(model: str, names: Sequence[str]) -> str:
+    """The first of these files that the model has, in a folder, the cache or on the hub."""
+    if (folder := Path(model).expanduser()).is_dir():
+        for name in names:
+            if (folder / name).exists():
+                return str(folder / name)
+        raise KbsyncError(f"the model folder {folder} has no {' or '.join(names)}")
+
+    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+
+    try:
+        for name in names:
+            if isinstance(cached := try_to_load_from_cache(model, name), str):
+                return cached
+        for name in names:
+            log.info("Downloading %s of %s", name, model)
+            try:
+                return str(hf_hub_download(model, name))
+            except errors.RemoteEntryNotFoundError:
+                continue
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().split("\n")[0]
+        raise KbsyncError(f"cannot download the model {model}: {cause}") from None
+    raise KbsyncError(f"the model {model} has no {' or '.join(names)}")

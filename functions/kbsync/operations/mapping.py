@@ -1,0 +1,158 @@
+"""`kbsync map`: a free crawl that shows what a sync would take in, leave out and cost."""
+
+import json
+import re
+import uuid
+from collections import Counter, defaultdict
+from datetime import UTC, datetime
+from functools import partial
+
+import toktok
+from msgspec import Struct
+
+from kbsync.batches import Batches, Storage
+from kbsync.config import Prices, Secrets, Source
+from kbsync.content.chunking import Chunker
+from kbsync.crawl.buying import REREAD_DAYS
+from kbsync.crawl.editions import OLD_VERSION, OTHER_LOCALE
+from kbsync.crawl.scope import NOT_A_PAGE, OTHER_HOST, OUTSIDE
+from kbsync.crawl.urls import folder_key, folders_above, is_under, path_of, url_key
+from kbsync.records import Crawl, Job, Plan, Profile, Progress, Run, Task
+from kbsync.reports import Step
+from kbsync.steps.crawl import crawl
+from kbsync.steps.plan import plan
+from kbsync.steps.planning.leaving_out import WHOLE_COPY
+
+# The share of pages that is assumed to change in a month.
+MONTHLY_CHANGE = 0.2
+SAMPLED_PAGES = 200
+
+_BY_REASON = {
+    OLD_VERSION: "version archive",
+    OTHER_LOCALE: "locale copy",
+    WHOLE_COPY: "print version",
+}
+# Names only flag a folder for the user to judge.
+_BY_NAME = {
+    "blog": re.compile(r"/(blogs?|news|posts)$"),
+    "tags": re.compile(r"/(tags?|categor(y|ies))$"),
+    "pagination": re.compile(r"/page$|[?&]page=\d"),
+}
+
+
+class Folder(Struct):
+    path: str
+    pages: int = 0
+    left_out: int = 0
+    flags: list[str] = []
+
+
+class Estimate(Struct):
+    credits: int
+    tokens: int
+    dollars: float
+
+
+class SiteMap(Struct):
+    url: str
+    pages: int
+    folders: list[Folder]
+    left_out: dict[str, int]
+    first_sync: Estimate
+    month: Estimate
+    stopped: str
+    failed: dict[str, str]
+    notes: list[str]
+    config: str
+
+
+def map_site(
+    source: Source, storage: Storage, secrets: Secrets, prices: Prices, progress: Progress
+) -> SiteMap:
+    run = Run(0, source.name, uuid.uuid4().hex)
+    batches = Batches(storage, run.folder)
+    batches.write("job", Job(source, "http", datetime.now(UTC), dry_run=True))
+    batches.write("known", [])
+    crawl(storage, run, secrets, progress=progress)
+    count = plan(storage, run)
+    crawled, decided = batches.read("crawl", Crawl), batches.read("plan", Plan)
+    groups = (group for n in range(count) for group in batches.read(f"batch-{n}", list[list[Task]]))
+    pages = [task for group in groups for task in group if task.action == "write"]
+    folders = _folders(crawled.root, pages, batches.read("trace", list[Step]))
+    tokens = _tokens(batches, pages)
+
+    def estimate(credits: float, tokens: float) -> Estimate:
+        return Estimate(round(credits), round(tokens), round(prices.dollars(credits, tokens), 4))
+
+    return SiteMap(
+        crawled.root,
+        len(pages),
+        folders,
+        decided.left_out,
+        estimate(decided.read, tokens),
+        estimate(decided.read * (30 / REREAD_DAYS + MONTHLY_CHANGE), tokens * MONTHLY_CHANGE / 4),
+        crawled.stopped,
+        decided.failed,
+        decided.notes,
+        _config(source, crawled.root, folders, decided.read),
+    )
+
+
+def _folders(root: str, pages: list[Task], trace: list[Step]) -> list[Folder]:
+    top = folder_key(root)
+    unwanted = (OUTSIDE, OTHER_HOST, NOT_A_PAGE)
+    reasons = {
+        s.url: s.detail for s in trace if s.outcome == "skipped" and s.detail not in unwanted
+    }
+    keys = {url_key(task.url): "" for task in pages} | {url_key(u): r for u, r in reasons.items()}
+    names = {top} | {
+        folder for key in keys for folder in folders_above(key)[1:] if is_under(folder, top)
+    }
+    inside: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    flags = defaultdict(set)
+    for key, reason in keys.items():
+        holders = [folder for folder in folders_above(key) if folder in names] or [top]
+        for folder in holders:
+            inside[folder][reason] += 1
+        if reason == WHOLE_COPY:
+            flags[holders[0]].add(_BY_REASON[reason])
+        if "?" in key and _BY_NAME["pagination"].search(key):
+            flags[holders[0]].add("pagination")
+    folders = []
+    for name in sorted(names, key=lambda name: name.split("/")):
+        kept = inside[name].pop("", 0)
+        flags[name] |= {
+            flag for flag, pattern in _BY_NAME.items() if pattern.search(name[len(top) :])
+        }
+        flags[name] |= {_BY_REASON[r] for r in inside[name] if r in _BY_REASON and not kept}
+        path = path_of(name).rstrip("/") + "/"
+        folders.append(Folder(path, kept, inside[name].total(), sorted(flags[name])))
+    return folders
+
+
+def _tokens(batches: Batches, pages: list[Task]) -> float:
+    """Counted on an even sample, and scaled by the words on all pages."""
+    sample = pages[:: len(pages) // SAMPLED_PAGES + 1]
+    chunker = Chunker(partial(toktok.batch_count, threads=1), Profile("openai", "").chunk_tokens)
+    bodies = batches.bodies([task.body for task in sample if task.body])
+    counted = sum(
+        chunk.tokens
+        for task, body in zip(sample, bodies, strict=True)
+        for chunk in chunker.chunks(task.fingerprint.title, body)
+        if chunk.section not in task.ceded
+    )
+    sampled, total = (sum(task.fingerprint.words for task in each) for each in (sample, pages))
+    return counted * total / (sampled or 1)
+
+
+def _config(source: Source, root: str, folders: list[Folder], read: int) -> str:
+    blogs = [f"{each.path}**" for each in folders if "blog" in each.flags and each.pages]
+    values = {
+        "name": Source(root).name,
+        "url": root,
+        "include": source.include,
+        "exclude": source.exclude + blogs,
+        # Room to grow, where Outcrawl's default limit would be near.
+        "limit": (read * 3 // 2000 + 1) * 1000 if read > 800 else 0,
+    }
+    return "[[source]]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in values.items() if v)

@@ -1,0 +1,108 @@
+"""`reembed`: moves to another model, size or chunk budget, from the stored markdown.
+
+The new vectors are saved as spares while the old ones serve, so the work resumes wherever it
+stopped. One transaction then cuts every page again and switches the model.
+"""
+
+import logging
+import time
+
+from kbsync.config import Embedding
+from kbsync.embed.probes import try_model
+from kbsync.embed.profiles import describe, require_key, wanted_profile
+from kbsync.errors import KbsyncError, UsageError
+from kbsync.records import Profile
+from kbsync.reports import Reembedding
+from kbsync.search.calibration import recalibrate_if_due
+from kbsync.steps.context import Context
+from kbsync.steps.vectorising import Vectoriser
+from kbsync.store import pages, retrieval, vectors
+from kbsync.store.pages import ChunkedPage
+from kbsync.store.session import Session
+
+log = logging.getLogger(__name__)
+
+
+def quote(context: Context, settings: Embedding) -> Reembedding:
+    """What is left to embed, and its cost."""
+    with context.database.session() as session:
+        profile, _ = _target(context, session, settings)
+        vectoriser = Vectoriser(session, profile, context.embedders[profile])
+        result = Reembedding(describe(profile))
+        for texts in pages.all_texts(session, 1_000_000):
+            missing = vectoriser.unembedded(c for t in texts for c in vectoriser.rechunk(t).chunks)
+            result.pages += len(texts)
+            result.texts += len(missing)
+            result.tokens += sum(missing.values()) * vectoriser.embedder.paid
+    result.dollars = round(context.config.prices.dollars(0, result.tokens), 6)
+    return result
+
+
+def reembed(context: Context, settings: Embedding, seconds: float) -> Reembedding:
+    """Embeds for up to this long. The call that finds nothing left to embed makes the switch."""
+    deadline = time.monotonic() + seconds
+    with context.database.session() as session:
+        profile, probes = _target(context, session, settings)
+        embedder = context.embedders[profile]
+        total = sum(each.pages for each in retrieval.source_summaries(session))
+        result = Reembedding(describe(profile))
+        for texts in pages.all_texts(session, 4 * embedder.slice_bytes):
+            vectoriser = Vectoriser(session, profile, embedder)
+            chunked = list(map(vectoriser.rechunk, texts))
+            missing = vectoriser.unembedded(chunk for page in chunked for chunk in page.chunks)
+            _embed(vectoriser, chunked, missing, result)
+            vectoriser.save_spares(missing)
+            result.pages += len(texts)
+            context.progress("Embedding", result.pages, total)
+            if missing and time.monotonic() > deadline:
+                break
+        else:
+            _switch(context, session, profile, probes, result)
+            recalibrate_if_due(session)
+    result.dollars = round(context.config.prices.dollars(0, result.tokens), 6)
+    return result
+
+
+def _target(context: Context, session: Session, settings: Embedding) -> tuple[Profile, list[bytes]]:
+    recorded = vectors.current_profile(session)
+    wanted = wanted_profile(settings, recorded, context.secrets)
+    require_key(wanted, context.secrets)
+    if wanted == recorded:
+        raise UsageError(
+            f"the knowledge base already uses {describe(recorded)} with chunks of "
+            f"{recorded.chunk_tokens} tokens. Change [embedding] in the config, or pass --model"
+        )
+    profile, embedded = try_model(wanted, context.embedders[wanted])
+    return profile, [*embedded.vectors.values()]
+
+
+def _embed(
+    vectoriser: Vectoriser, chunked: list[ChunkedPage], missing: dict[str, int], result: Reembedding
+) -> None:
+    result.tokens += vectoriser.embed(missing)
+    result.texts += len(missing)
+    for page in chunked:
+        for chunk in page.chunks:
+            if reason := vectoriser.refused.get(chunk.text):
+                vectoriser.save_spares(missing)
+                raise KbsyncError(f"the new model refuses text of {page.url}: {reason}")
+
+
+def _switch(
+    context: Context, session: Session, profile: Profile, probes: list[bytes], result: Reembedding
+) -> None:
+    """Syncs wait for this and readers do not. What was synced meanwhile is embedded here."""
+    with session.transaction():
+        vectors.lock_profile(session)
+        for index in vectors.free_vector_size(session, profile.dimensions):
+            log.warning("Dropping the index %s, which was built for the old size", index)
+        for texts in pages.all_texts(session, 1_000_000):
+            vectoriser = Vectoriser(session, profile, context.embedders[profile])
+            chunked = list(map(vectoriser.rechunk, texts))
+            missing = vectoriser.look_up(chunk for page in chunked for chunk in page.chunks)
+            _embed(vectoriser, chunked, missing, result)
+            pages.replace_chunks(session, profile, chunked, vectoriser.vectors)
+        pages.mark_rechunked(session, profile)
+        vectors.record_profile(session, profile, probes)
+        vectors.drop_used_spares(session)
+    result.switched = True

@@ -1,0 +1,138 @@
+"""What kbsync tells its users. Each of these is also the shape of a command's `--json`."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from kbsync.records import Hold
+
+Ending = Literal["done", "attention", "failed"]
+ChangeKind = Literal["added", "edited", "moved", "removed"]
+
+
+class SyncReport(Struct):
+    source: str
+    run: int = 0
+    url: str = ""
+    outcome: Ending = "done"
+    error: str = ""
+    # The crawl ended under its limit and every batch was synced.
+    complete: bool = False
+    first: bool = False
+    dry_run: bool = False
+    read: int = 0
+    # Pages of which some text was embedded.
+    embedded: int = 0
+    added: int = 0
+    edited: int = 0
+    moved: int = 0
+    removed: int = 0
+    stopped: str = ""
+    holds: list[Hold] = []
+    failed: dict[str, str] = {}
+    left_out: dict[str, int] = {}
+    notes: list[str] = []
+    credits: float = 0
+    tokens: int = 0
+    dollars: float = 0
+    seconds: float = 0
+    # In a dry run, the pages of each kind of change.
+    planned: dict[ChangeKind, list[str]] = {}
+
+    @property
+    def changed(self) -> int:
+        return self.added + self.edited + self.moved + self.removed
+
+    @property
+    def summary(self) -> str:
+        pages = "page" if self.read == 1 else "pages"
+        return f"{self.read} {pages} read, {self.embedded} re-embedded, {self.removed} removed"
+
+
+class Result(Struct, frozen=True):
+    url: str
+    title: str
+    heading: str
+    content: str
+    score: float
+    source: str
+    language: str
+    version: str
+    crawled_at: datetime | None
+
+
+class StoredPage(Struct):
+    url: str
+    title: str
+    markdown: str
+    source: str
+    language: str
+    version: str
+    crawled_at: datetime | None
+
+
+class SourceSummary(Struct):
+    name: str
+    pages: int
+    languages: list[str]
+    versions: list[str]
+
+
+class SourceStatus(Struct):
+    name: str
+    url: str
+    pages: int = 0
+    chunks: int = 0
+    last_complete: datetime | None = None
+    overdue: bool = False
+    # Of the last run that ended.
+    error: str = ""
+    stopped: str = ""
+    failed: dict[str, str] = {}
+    holds: list[Hold] = []
+    # This calendar month, in UTC.
+    credits: float = 0
+    tokens: int = 0
+    dollars: float = 0
+
+    @property
+    def needs_attention(self) -> bool:
+        return bool(self.overdue or self.error or self.stopped or self.failed or self.holds)
+
+
+class Change(Struct):
+    run: int
+    at: datetime
+    source: str
+    kind: ChangeKind
+    url: str
+    title: str
+    old_url: str = ""
+    reason: str = ""
+    sections: list[str] = []
+    diff: str = ""
+
+
+class Changes(Struct):
+    changes: list[Change]
+    # How many there are, of which the first are given.
+    total: int
+
+
+class Step(Struct):
+    """One URL of a crawl, and what led to it."""
+
+    url: str
+    outcome: str
+    detail: str = ""
+    via: str = ""
+
+
+class Reembedding(Struct):
+    model: str
+    pages: int = 0
+    texts: int = 0
+    tokens: int = 0
+    dollars: float = 0
+    switched: bool = False

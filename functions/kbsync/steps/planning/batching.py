@@ -1,0 +1,56 @@
+"""Gathers tasks into groups that commit together, and groups into batches."""
+
+from collections.abc import Iterator
+
+from kbsync.records import Task
+
+BATCH_BYTES = 400_000
+# The workflow's history holds 25,000 events, and a batch takes up to twenty with its retries.
+MAX_BATCHES = 1_000
+
+
+def into_groups(tasks: dict[str, Task]) -> list[list[Task]]:
+    """Pages that hand text to one another end up in one group."""
+    leaders = {url: url for url in tasks}
+
+    def leader(url: str) -> str:
+        while leaders[url] != url:
+            leaders[url] = leaders[leaders[url]]
+            url = leaders[url]
+        return url
+
+    for url, task in tasks.items():
+        for other in (*task.needs, *task.ceded.values()):
+            if other in tasks and tasks[other].action != "refresh":
+                leaders[leader(other)] = leader(url)
+    groups: dict[str, list[Task]] = {}
+    # By title, because only pages with one title can have the same text to embed.
+    for task in sorted(tasks.values(), key=lambda task: (task.fingerprint.title, task.url)):
+        groups.setdefault(leader(task.url), []).append(task)
+    return list(groups.values())
+
+
+def weight(group: list[Task]) -> int:
+    """Roughly the bytes of markdown to work through."""
+    return sum(
+        200 if task.action == "refresh" else 500 + 7 * task.fingerprint.words for task in group
+    )
+
+
+def into_batches(groups: list[list[Task]]) -> Iterator[list[list[Task]]]:
+    return gather(groups, max(BATCH_BYTES, sum(map(weight, groups)) // (MAX_BATCHES - 1)))
+
+
+def gather(groups: list[list[Task]], size: int) -> Iterator[list[list[Task]]]:
+    """Runs of at least this weight. One title is not split, unless that makes a run far too big."""
+    run: list[list[Task]] = []
+    total = 0
+    for group in groups:
+        new_title = bool(run) and run[-1][0].fingerprint.title != group[0].fingerprint.title
+        if total >= (size if new_title else 4 * size):
+            yield run
+            run, total = [], 0
+        run.append(group)
+        total += weight(group)
+    if run:
+        yield run

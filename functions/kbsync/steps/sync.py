@@ -1,0 +1,160 @@
+"""Step 4, for one batch: chunks, embeds what has no vector yet, and replaces the pages."""
+
+from collections.abc import Callable
+
+from kbsync.batches import Batches
+from kbsync.errors import ModelChanged
+from kbsync.records import Body, Chunk, Job, Run, Task
+from kbsync.steps.context import Context
+from kbsync.steps.planning.batching import gather
+from kbsync.steps.vectorising import Vectoriser
+from kbsync.store import pages, runs, vectors
+from kbsync.store.pages import ChunkedPage, Labels
+from kbsync.store.session import Session
+
+OVER_BUDGET = "the source's monthly budget of tokens is spent"
+
+
+def sync(
+    context: Context, run: Run, batch: int, on_pages: Callable[[int], None] = lambda count: None
+) -> None:
+    batches = Batches(context.storage, run.folder)
+    job = batches.read("job", Job)
+    failed: dict[str, str] = {}
+    with context.database.session() as session:
+        slice_bytes = context.embedders[vectors.current_profile(session)].slice_bytes
+        for groups in gather(batches.read(f"batch-{batch}", list[list[Task]]), slice_bytes):
+            bodies = read_bodies(
+                session, batches, run, [task for group in groups for task in group]
+            )
+            try:
+                failed |= _Slice(context, session, run, job, groups, bodies).sync()
+            except ModelChanged:
+                failed |= _Slice(context, session, run, job, groups, bodies).sync()
+            on_pages(sum(map(len, groups)))
+        with session.transaction():
+            runs.check_lease(session, run)
+            runs.record_batch(session, run, batch, failed)
+
+
+def read_bodies(session: Session, batches: Batches, run: Run, tasks: list[Task]) -> dict[str, Body]:
+    """From the crawl where the page has changed, and from the database where it has not."""
+    spans = {task.url: task.body for task in tasks if task.body}
+    stored = [task.url for task in tasks if not task.body and task.action != "refresh"]
+    fetched = dict(zip(spans, batches.bodies(list(spans.values())), strict=True))
+    return pages.bodies(session, run.source, stored) | fetched
+
+
+class _Slice:
+    """Groups of tasks that are embedded together, and then commit in one transaction."""
+
+    def __init__(
+        self,
+        context: Context,
+        session: Session,
+        run: Run,
+        job: Job,
+        groups: list[list[Task]],
+        bodies: dict[str, Body],
+    ) -> None:
+        self.session = session
+        self.run = run
+        self.job = job
+        self.groups = groups
+        self.bodies = bodies
+        self.profile = vectors.current_profile(session)
+        self.vectoriser = Vectoriser(session, self.profile, context.embedders[self.profile])
+        self.tasks = {task.url: task for group in groups for task in group}
+        self.failed: dict[str, str] = {}
+        self.all_chunks: dict[str, list[Chunk]] = {}
+
+    def sync(self) -> dict[str, str]:
+        """Returns the pages that keep their old copy, each with the reason."""
+        for url, task in self.tasks.items():
+            if task.action != "refresh" and url not in self.bodies:
+                self.failed[url] = "its stored copy was removed during the run"
+            elif task.action == "write":
+                self.all_chunks[url] = self.vectoriser.chunks(
+                    task.fingerprint.title, self.bodies[url]
+                )
+        while True:
+            self._embed()
+            if not self._spread_failures():
+                break
+        self._commit()
+        return self.failed
+
+    def _chunks(self, task: Task) -> list[Chunk]:
+        if task.url in self.failed:
+            return []
+        return [c for c in self.all_chunks.get(task.url, []) if c.section not in task.ceded]
+
+    def _embed(self) -> None:
+        missing = self.vectoriser.look_up(c for t in self.tasks.values() for c in self._chunks(t))
+        if not missing:
+            return
+        cap = self.job.source.monthly_tokens if self.vectoriser.embedder.paid else None
+        booked = 0
+        if cap:
+            missing = self._book(missing, cap)
+            booked = sum(missing.values())
+        spent = 0
+        try:
+            spent = self.vectoriser.embed(missing)
+        finally:
+            if spent != booked:
+                runs.spend_tokens(self.session, self.run, spent - booked)
+        for url, task in self.tasks.items():
+            for chunk in self._chunks(task):
+                if reason := self.vectoriser.refused.get(chunk.text):
+                    self.failed[url] = f"the embedder refused its text: {reason}"
+
+    def _book(self, missing: dict[str, int], cap: int) -> dict[str, int]:
+        """The texts of the groups that the month's budget still has room for."""
+        booked: dict[str, int] = {}
+        for group in self.groups:
+            texts = {c.text for task in group for c in self._chunks(task)} & missing.keys()
+            cost = {text: missing[text] for text in texts if text not in booked}
+            if not cost or runs.spend_tokens(self.session, self.run, sum(cost.values()), cap):
+                booked |= cost
+            else:
+                self.failed |= {task.url: OVER_BUDGET for task in group}
+        return booked
+
+    def _spread_failures(self) -> bool:
+        """Keeps text findable that was to pass through a failed page. True if anything changed."""
+        changed = False
+        for url, task in self.tasks.items():
+            if url in self.failed:
+                continue
+            if blocker := next((each for each in task.needs if each in self.failed), None):
+                self.failed[url] = f"waits for {blocker}, which shares its text"
+                changed = True
+            elif not self.failed.keys().isdisjoint(task.ceded.values()):
+                task.ceded = {
+                    s: holder for s, holder in task.ceded.items() if holder not in self.failed
+                }
+                changed = True
+        return changed
+
+    def _commit(self) -> None:
+        session, source = self.session, self.job.source
+        going = [task for url, task in self.tasks.items() if url not in self.failed]
+        writes = [
+            (t, self.bodies[t.url], Labels.of(source, t)) for t in going if t.action == "write"
+        ]
+        chunked = [ChunkedPage(task.url, labels, self._chunks(task)) for task, _, labels in writes]
+        embedded = self.vectoriser.embedded
+        used = {chunk.text for page in chunked for chunk in page.chunks}
+        self.vectoriser.save_spares(embedded - used)
+        with session.transaction():
+            vectors.hold_profile(session, self.profile)
+            runs.check_lease(session, self.run)
+            pages.write(session, self.run.id, self.profile, writes, self.job.now)
+            aside = [(t, self.bodies[t.url]) for t in going if t.action == "leave out"]
+            pages.leave_out(session, source.name, aside)
+            pages.refresh(session, source.name, [t for t in going if t.action == "refresh"])
+            replaced = [url for task, _, _ in writes for url in task.replaces]
+            pages.replace_chunks(session, self.profile, chunked, self.vectoriser.vectors, replaced)
+            fresh = sum(any(chunk.text in embedded for chunk in page.chunks) for page in chunked)
+            runs.count_embedded(session, self.run, fresh)

@@ -1,0 +1,1 @@
+"""Everything that knows Postgres: the schema, each statement and the local server."""

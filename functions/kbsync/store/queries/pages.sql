@@ -1,0 +1,131 @@
+-- name: known_pages
+select url::text, fingerprint, trail, '', coalesce(version::text, ''), pipeline, ceded, restored, overruled
+from kb_pages where source = %(source)s
+union all
+select url, fingerprint, trail, reason, '', '', '{}', false, null
+from kb_left_out where source = %(source)s;
+
+-- name: stored_bodies
+select url, markdown, anchors from kb_left_out where source = %(source)s and url = any(%(urls)b)
+union all
+select url, markdown, anchors from kb_pages where url = any(%(urls)b);
+
+-- name: stored_texts
+select url::text, coalesce(title::text, ''), markdown, anchors, ceded, hidden,
+       coalesce(source::text, ''), coalesce(language::text, ''), coalesce(version::text, '')
+from kb_pages where url = any(%(urls)b);
+
+-- name: page_sizes
+select url::text, coalesce(octet_length(markdown), 0) from kb_pages order by title, url;
+
+-- name: write_page
+-- Every part of one statement sees the rows as they were before it.
+with noted as (
+    insert into kb_history (run_id, kind, url, title, old_url, old_markdown, old_anchors,
+                            old_fingerprint, old_version, new_markdown)
+    select %(run_id)s, case when old.url = %(url)s then 'edited' else 'moved' end, %(url)s,
+           %(title)s, old.url, old.markdown, old.anchors, old.fingerprint, old.version,
+           case when old.hash::text is distinct from %(hash)s then %(markdown)s end
+    from kb_pages old
+    where %(run_id)s::bigint is not null
+      and old.url = any(%(replaces)s::text[] || %(url)s::text)
+      and (old.url <> %(url)s
+           or (old.hash::text, old.title::text) is distinct from (%(hash)s::text, %(title)s::text))
+    union all
+    select %(run_id)s, 'added', %(url)s, %(title)s, null, null, null, null, null, null
+    where %(run_id)s::bigint is not null
+      and not exists (select from kb_pages where url = any(%(replaces)s::text[] || %(url)s::text))
+), promoted as (
+    delete from kb_left_out where source = %(source)s and url = %(url)s
+)
+insert into kb_pages as page (url, hash, title, crawled_at, source, language, version, markdown,
+                              hidden, anchors, fingerprint, trail, pipeline, ceded)
+values (%(url)s, %(hash)s, %(title)s, %(crawled_at)s, %(source)s, %(language)s, %(version)s,
+        %(markdown)s, %(hidden)s, %(anchors)s, %(fingerprint)s, %(trail)s, %(pipeline)s, %(ceded)s)
+on conflict (url) do update set
+    (hash, title, source, language, version, markdown, hidden, anchors, fingerprint, trail,
+     pipeline, ceded)
+    = (excluded.hash, excluded.title, excluded.source, excluded.language, excluded.version,
+       excluded.markdown, excluded.hidden, excluded.anchors, excluded.fingerprint, excluded.trail,
+       excluded.pipeline, excluded.ceded),
+    crawled_at = case when %(served)s then excluded.crawled_at else page.crawled_at end,
+    restored = page.restored and not %(served)s;
+
+-- name: leave_out
+insert into kb_left_out (source, url, reason, markdown, anchors, fingerprint, trail)
+values (%(source)s, %(url)s, %(reason)s, %(markdown)s, %(anchors)s, %(fingerprint)s, %(trail)s)
+on conflict (source, url) do update set (reason, markdown, anchors, fingerprint, trail)
+    = (excluded.reason, excluded.markdown, excluded.anchors, excluded.fingerprint, excluded.trail);
+
+-- name: refresh_pages
+with fresh as (
+    select * from unnest(%(urls)b::text[], %(fingerprints)b::bytea[], %(trails)b::bytea[])
+        as fresh (url, fingerprint, trail)
+), left_out as (
+    update kb_left_out page set fingerprint = fresh.fingerprint, trail = fresh.trail
+    from fresh where page.source = %(source)s and page.url = fresh.url
+)
+update kb_pages page set fingerprint = fresh.fingerprint, trail = fresh.trail
+from fresh where page.source = %(source)s and page.url = fresh.url;
+
+-- name: chunk_digests
+select digest from kb_chunks where url = any(%(urls)b);
+
+-- name: delete_chunks
+with deleted as (
+    delete from kb_chunks
+    where digest = any(%(digests)b::bigint[]) or (digest is null and url = any(%(urls)b))
+    returning vector_key, embedding
+)
+insert into kb_spare_vectors
+select distinct on (vector_key) vector_key, embedding from deleted where vector_key is not null
+order by vector_key
+on conflict (vector_key) do update set saved_at = now();
+
+-- name: delete_pages
+delete from kb_pages where url = any(%(urls)b);
+
+-- name: copy_chunks
+copy kb_chunks (digest, url, heading, anchor, content, vector_key, embedding, hidden, source,
+                language, version) from stdin (format binary);
+
+-- name: record_removals
+insert into kb_history (run_id, kind, url, title, reason, old_url, old_markdown, old_anchors,
+                        old_fingerprint, old_version)
+select %(run_id)s, 'removed', url, coalesce(title, ''), gone.value, url, markdown, anchors,
+       fingerprint, version
+from kb_pages join jsonb_each_text(%(gone)s) gone on gone.key = url
+where source = %(source)s and url not in (
+    select holder.value from kb_pages stays, jsonb_each_text(stays.ceded) holder
+    where stays.ceded <> '{}' and not %(gone)s ? stays.url
+)
+returning url;
+
+-- name: forget_left_out
+delete from kb_left_out where source = %(source)s and url = any(%(urls)b::text[]);
+
+-- name: mark_crawled
+update kb_pages set crawled_at = %(at)s
+where source = %(source)s and url = any(%(urls)b::text[]) and crawled_at is distinct from %(at)s;
+
+-- name: mark_rechunked
+update kb_pages set pipeline = %(pipeline)s;
+
+-- name: unindex_chunks
+with signs as (delete from kb_chunk_signs where digest = any(%(digests)b::bigint[]))
+delete from kb_chunk_terms where digest = any(%(digests)b::bigint[]) returning length, terms;
+
+-- name: copy_chunk_terms
+copy kb_chunk_terms (digest, length, hidden, source, language, version, terms, counts)
+from stdin (format binary);
+
+-- name: index_signs
+insert into kb_chunk_signs
+select digest, hidden, coalesce(source, ''), coalesce(language, ''), coalesce(version, ''),
+       binary_quantize(embedding)
+from kb_chunks where digest = any(%(digests)b::bigint[]);
+
+-- name: count_terms
+insert into kb_term_counts as counts
+select * from unnest(%(terms)b::integer[], %(changes)b::bigint[])
+on conflict (term) do update set chunks = counts.chunks + excluded.chunks;

@@ -1,0 +1,89 @@
+-- name: has_migrations
+-- A query of the catalogue, and not to_regclass, whose cache can lag behind the migration lock.
+select exists (
+    select from pg_tables where tablename = 'kb_migrations' and schemaname = any(current_schemas(false))
+);
+
+-- name: last_migration
+select coalesce(max(number), 0) from kb_migrations;
+
+-- name: lock_migrations
+select pg_advisory_xact_lock(hashtext('kbsync'), 0);
+
+-- name: create_migrations
+create table kb_migrations (number integer primary key, applied_at timestamptz default now());
+
+-- name: record_migration
+insert into kb_migrations (number) values (%(number)s);
+
+-- name: create_pgvector
+create extension if not exists vector;
+
+-- name: pgvector_version
+select extversion from pg_extension where extname = 'vector';
+
+-- name: foreign_vector_size
+select coalesce(
+    (select vector_dims(embedding) from kb_chunks where embedding is not null limit 1),
+    (select nullif(atttypmod, -1) from pg_attribute
+     where attrelid = 'kb_chunks'::regclass and attname = 'embedding')
+);
+
+-- name: number_foreign_chunks
+-- Negative, since hashes are not.
+update kb_chunks set digest = -numbered.place
+from (select ctid, row_number() over (order by id) as place from kb_chunks) numbered
+where kb_chunks.ctid = numbered.ctid;
+insert into kb_pages (url, hash, title, crawled_at)
+select distinct url, '', '', now() from kb_chunks where url is not null
+on conflict (url) do nothing;
+
+-- name: foreign_urls
+select distinct url::text from kb_chunks where url is not null;
+
+-- name: foreign_chunks
+select url::text,
+       concat('## ' || nullif(heading, '') || E'\n\n', content),
+       digest,
+       concat_ws(E'\n', heading, content),
+       hidden,
+       coalesce(source::text, ''),
+       coalesce(language::text, ''),
+       coalesce(version::text, '')
+from kb_chunks where url = any(%(urls)s) and embedding is not null
+order by url, digest desc;
+
+-- name: give_foreign_markdown
+update kb_pages set markdown = coalesce(markdown, %(markdown)s) where url = %(url)s;
+
+-- name: fixed_vector_size
+select nullif(atttypmod, -1) from pg_attribute
+where attrelid = 'kb_chunks'::regclass and attname = 'embedding';
+
+-- name: vector_indexes
+select relname::text from pg_index
+join pg_class on pg_class.oid = indexrelid
+join pg_am on pg_am.oid = relam
+where indrelid = 'kb_chunks'::regclass and amname in ('hnsw', 'ivfflat');
+
+-- name: drop_index
+drop index {name};
+
+-- name: free_vector_size
+alter table kb_chunks alter embedding type vector;
+
+-- name: role_exists
+select exists (select from pg_roles where rolname = %(role)s);
+
+-- name: current_schema
+select current_schema()::text;
+
+-- name: create_reader
+create role {role} login;
+
+-- name: grant_reader
+alter role {role} password {password};
+alter role {role} set default_transaction_read_only = on;
+grant usage on schema {schema} to {role};
+grant select on kb_pages, kb_chunks, kb_visible_signs, kb_visible_terms, kb_term_counts,
+    kb_settings, kb_migrations to {role};

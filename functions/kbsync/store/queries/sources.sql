@@ -1,0 +1,59 @@
+-- name: sources
+select name, to_jsonb(kb_sources) from kb_sources order by name;
+
+-- name: save_source
+insert into kb_sources (name, settings, configured, crawler, root, previous_root)
+values (%(name)s, %(settings)s, %(configured)s, %(crawler)s, %(root)s, %(previous_root)s)
+on conflict (name) do update set (settings, configured, crawler, root, previous_root)
+    = (excluded.settings, excluded.configured, excluded.crawler, excluded.root,
+       excluded.previous_root);
+
+-- name: rename_source
+update kb_sources set name = %(new)s, run_id = null where name = %(old)s;
+
+-- name: source_urls
+select url::text from kb_pages where source = %(source)s;
+
+-- name: foreign_pages
+select url::text, source::text from kb_pages
+where starts_with(url, %(prefix)s) and source is distinct from %(source)s;
+
+-- name: claim_pages
+with pages as (
+    update kb_pages set source = %(source)s, hidden = %(hidden)s, pipeline = ''
+    where url = any(%(urls)b::text[]) or (source = %(source)s and hidden <> %(hidden)s)
+    returning url
+), chunks as (
+    update kb_chunks set source = %(source)s, hidden = %(hidden)s
+    where url in (select url from pages)
+    returning digest
+), signs as (
+    update kb_chunk_signs set source = %(source)s, hidden = %(hidden)s
+    where digest in (select digest from chunks)
+)
+update kb_chunk_terms set source = %(source)s, hidden = %(hidden)s
+where digest in (select digest from chunks);
+
+-- name: record_crawl
+update kb_sources
+set root = %(root)s, crawls = crawls + 1,
+    previous_root = case when %(complete)s then '' else previous_root end
+where name = %(source)s;
+
+-- name: record_doubts
+update kb_sources set doubts = %(doubts)s where name = %(source)s;
+
+-- name: delete_source
+delete from kb_sources where name = %(source)s;
+
+-- name: delete_source_chunks
+delete from kb_chunks where url in (select url from kb_pages where source = %(source)s)
+returning digest;
+
+-- name: delete_source_pages
+delete from kb_pages where source = %(source)s;
+
+-- name: source_standing
+select (select count(*) from kb_pages where source = %(source)s),
+       (select count(*) from kb_chunk_signs where source = %(source)s),
+       (select max(finished_at) from kb_runs where source = %(source)s and complete);

@@ -1,0 +1,92 @@
+"""A connection that runs the named statements in `queries/`, and fails in the user's terms."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import psycopg
+from pgvector.psycopg import register_vector
+from psycopg import sql
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.types.json import Jsonb
+
+from kbsync.errors import KbsyncError, TransientError, UsageError
+
+T = TypeVar("T")
+Connection = psycopg.Connection[tuple[Any, ...]]
+
+
+@cache
+def statements() -> dict[str, str]:
+    text = "".join(path.read_text() for path in (Path(__file__).parent / "queries").glob("*.sql"))
+    _, *parts = re.split(r"(?m)^-- name: (\w+)\n", text)
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+class Session:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+
+    def run(self, statement: str, /, **values: object) -> psycopg.Cursor[tuple[Any, ...]]:
+        return self.connection.execute(statements()[statement].encode(), values, binary=True)
+
+    def value(self, statement: str, /, **values: object) -> Any:
+        """The first column of the first row, if there is one."""
+        row = self.run(statement, **values).fetchone()
+        return row[0] if row else None
+
+    def column(self, statement: str, /, **values: object) -> list[Any]:
+        return [row[0] for row in self.run(statement, **values)]
+
+    def run_many(self, statement: str, rows: Sequence[Mapping[str, object]]) -> None:
+        if rows:
+            self.connection.cursor().executemany(statements()[statement].encode(), rows)
+
+    def run_script(self, statement: str, /, **parts: sql.Composable) -> None:
+        """For statements that take no parameters, such as those that define things."""
+        self.connection.execute(sql.SQL(statements()[statement]).format(**parts))
+
+    def copy(self, statement: str, types: list[str], rows: Iterable[Sequence[object]]) -> None:
+        with self.connection.cursor().copy(statements()[statement].encode()) as copy:
+            copy.set_types(types)
+            for row in rows:
+                copy.write_row(row)
+
+    def transaction(self) -> AbstractContextManager[object]:
+        return self.connection.transaction()
+
+    def learn_vectors(self) -> None:
+        register_vector(self.connection)
+
+
+def connection_options(url: str) -> dict[str, Any]:
+    try:
+        given = conninfo_to_dict(url)
+    except psycopg.ProgrammingError:
+        # The driver's message would quote the URL, password and all.
+        raise UsageError("DATABASE_URL: expected postgresql://user:password@host/name") from None
+    defaults = {"connect_timeout": 10, "application_name": "kbsync", "keepalives_idle": 60}
+    return {**defaults, **given, "client_encoding": "utf8", "autocommit": True}
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        message = error.diag.message_primary or str(error).strip().split("\n")[0]
+        if isinstance(error, psycopg.OperationalError):
+            raise TransientError(f"cannot use the database: {message}") from None
+        raise KbsyncError(f"the database refused: {message}") from error
+
+
+def as_json(value: object) -> Jsonb:
+    return Jsonb(value, dumps=msgspec.json.encode)
+
+
+def from_json(value: object, kind: type[T]) -> T:
+    return msgspec.convert(value, kind, str_keys=True)

@@ -1,0 +1,98 @@
+"""OpenAI's embeddings route, with its limits. Texts that share words get near vectors."""
+
+import asyncio
+import base64
+import re
+import zlib
+
+import numpy as np
+import toktok
+from aiohttp import web
+
+from kbsync.embed.probes import PROBES
+from tests.standins.server import Server
+
+KEY = "sk-stand-in"
+SIZES = {"text-embedding-3-small": 1536, "text-embedding-3-large": 3072}
+
+
+def embed(text, size=1536, model="text-embedding-3-small"):
+    words = set(re.findall(r"\w{4,}|[^\x00-\x7f]", text.lower())) or {text}
+    hashes = np.array([zlib.crc32(f"{model}{word}".encode()) for word in words], dtype=np.uint64)
+    # Each word sets several dimensions, so that the signs of a vector say something.
+    spread = (hashes[:, None] * np.arange(1, 32, 2, dtype=np.uint64) * 2654435761 >> 13).ravel()
+    vector = np.bincount((spread >> 1).astype(int) % size, (spread & 1) * 2.0 - 1, size) + 1e-3
+    return (vector / np.linalg.norm(vector)).astype("<f4")
+
+
+def error(status, message, code=None, headers=None):
+    body = {"error": {"message": message, "type": code or "invalid_request_error", "code": code}}
+    return web.json_response(body, status=status, headers=headers)
+
+
+class OpenAI(Server):
+    def __init__(self, latency=0, per_token=0, shuffled=True):
+        self.shuffled = shuffled
+        self.latency = latency
+        self.per_token = per_token
+        self.requests = []
+        self.tokens = 0
+        # Called with each request's texts. It may return a response to give instead.
+        self.intercept = lambda texts: None
+
+    @property
+    def environment(self):
+        return {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": f"{self.origin}/v1"}
+
+    @property
+    def texts(self):
+        return [text for texts in self.requests for text in texts if text not in PROBES]
+
+    def refuse(self, word):
+        refusal = "This text is not accepted"
+        self.intercept = lambda texts: error(400, refusal) if word in "".join(texts) else None
+
+    async def handle(self, request):
+        if (request.method, request.path) != ("POST", "/v1/embeddings"):
+            return error(404, "Unknown route")
+        if request.headers.get("Authorization") != f"Bearer {KEY}":
+            return error(401, "Incorrect API key provided", "invalid_api_key")
+        body = await request.json()
+        if unknown := body.keys() - {"model", "input", "dimensions", "encoding_format", "user"}:
+            return error(400, f"Unrecognized request argument: {unknown}")
+        if body["model"] not in SIZES:
+            return error(404, "The model does not exist", "model_not_found")
+        texts = [body["input"]] if isinstance(body["input"], str) else body["input"]
+        size = body.get("dimensions", SIZES[body["model"]])
+        counts = toktok.batch_count(texts, threads=1)
+        if not 1 <= len(texts) <= 2048 or not all(texts) or size > SIZES[body["model"]]:
+            return error(400, "Invalid input")
+        if max(counts) > 8192 or sum(counts) > 300_000:
+            return error(400, "Too many tokens")
+        if (response := self.intercept(texts)) is not None:
+            return response
+        self.requests.append(texts)
+        self.tokens += sum(counts)
+        delay = asyncio.create_task(asyncio.sleep(self.latency + self.per_token * sum(counts)))
+        await asyncio.sleep(0)
+        packed = body.get("encoding_format") == "base64"
+        data = [
+            {
+                "object": "embedding",
+                "index": index,
+                "embedding": base64.b64encode(vector.tobytes()).decode()
+                if packed
+                else vector.tolist(),
+            }
+            for index, vector in enumerate(embed(text, size, body["model"]) for text in texts)
+        ]
+        await delay
+        usage = {"prompt_tokens": sum(counts), "total_tokens": sum(counts)}
+        # Results are matched by index, and their order is not promised.
+        answer = {
+            "object": "list",
+            "model": body["model"],
+            "data": data[::-1] if self.shuffled else data,
+            "usage": usage,
+        }
+        return web.json_response(answer)
