@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 import uuid
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
@@ -28,6 +29,14 @@ def plain_environment():
     """This machine's, without anything that would send kbsync to a real service."""
     ours = ("DATABASE_URL", "OPENAI_", "OUTCRAWL_", "KBSYNC_", "AWS_")
     return {name: value for name, value in os.environ.items() if not name.startswith(ours)}
+
+
+def wait_for(condition, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.1)
+    return result
 
 
 @contextmanager

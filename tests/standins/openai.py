@@ -36,6 +36,9 @@ class OpenAI(Server):
         self.latency = latency
         self.per_token = per_token
         self.requests = []
+        # While paused, requests wait for their answer.
+        self.paused = False
+        self.waiting = 0
         self.tokens = 0
         # Called with each request's texts. It may return a response to give instead.
         self.intercept = lambda texts: None
@@ -69,6 +72,10 @@ class OpenAI(Server):
             return error(400, "Invalid input")
         if max(counts) > 8192 or sum(counts) > 300_000:
             return error(400, "Too many tokens")
+        self.waiting += 1
+        while self.paused:
+            await asyncio.sleep(0.02)
+        self.waiting -= 1
         if (response := self.intercept(texts)) is not None:
             return response
         self.requests.append(texts)

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
 
 import click
 
@@ -45,7 +45,7 @@ class Invocation:
         self, operation: "Callable[Concatenate[Context, P], T]", *args: P.args, **kwargs: P.kwargs
     ) -> T:
         if self.in_aws:
-            return self.deployment.call(operation, *args, **kwargs)
+            return cast("T", self.deployment.call(operation, *args))
         return operation(self.context, *args, **kwargs)
 
     def show(self, value: object, render: Callable[[], None]) -> None:

@@ -54,14 +54,14 @@ def keys(app: Invocation, names: tuple[str, ...]) -> None:
 
     Each comes from the environment variable of its name, or is asked for.
     """
-    known = list(app.config.secrets_by_use())
+    known = app.config.secrets()
     if unknown := set(names) - {*known}:
         raise UsageError(f"nothing uses {unknown.pop()}. The secrets are: {', '.join(known)}")
     values = {name: os.environ.get(name) or _ask(name) for name in names or known}
     values = {name: value.strip() for name, value in values.items() if value.strip()}
     if not values:
         raise UsageError(f"none of these is set: {', '.join(names or known)}")
-    app.deployment.store_secrets(values, app.config.secrets_by_use())
+    app.deployment.store_secrets(values)
     app.show({"stored": list(values)}, lambda: say(f"Stored {', '.join(values)}."))
 
 
@@ -69,6 +69,8 @@ def keys(app: Invocation, names: tuple[str, ...]) -> None:
 @click.argument("source")
 def webhook(app: Invocation, source: str) -> None:
     """Print the URL that starts a sync of a source. It holds a secret."""
+    if not app.config.source(source):
+        raise UsageError(f"the config has no source {source!r}")
     url = app.deployment.webhook_url(source)
     app.show({"url": url}, lambda: verbatim(url))
 

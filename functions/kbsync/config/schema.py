@@ -148,17 +148,15 @@ class Config(Table):
     def source(self, name: str) -> Source | None:
         return next((source for source in self.sources if source.name == name), None)
 
-    def secrets_by_use(self) -> dict[str, list[str]]:
-        """Every secret's name, with what it is for: `embed`, `crawl` or `notify`."""
-        uses = {"OPENAI_API_KEY": ["embed"], "OUTCRAWL_API_KEY": ["crawl"]}
-        headers = [value for source in self.sources for value in source.headers.values()]
-        for use, values in (
-            ("crawl", headers),
-            ("notify", [self.notify.slack, self.notify.webhook]),
-        ):
-            for name in secret_names(" ".join(values)):
-                uses.setdefault(name, []).append(use)
-        return uses
+    def secrets(self) -> list[str]:
+        named = [*self.header_secrets(), *self.notify_secrets()]
+        return list(dict.fromkeys(["OPENAI_API_KEY", "OUTCRAWL_API_KEY", *named]))
+
+    def header_secrets(self) -> list[str]:
+        return secret_names(" ".join(v for source in self.sources for v in source.headers.values()))
+
+    def notify_secrets(self) -> list[str]:
+        return secret_names(f"{self.notify.slack} {self.notify.webhook}")
 
 
 def name_for(url: str) -> str:

@@ -41,7 +41,7 @@ def clean_url(typed: str) -> str:
 
 
 def secret_names(template: str) -> list[str]:
-    return _REFERENCE.findall(template)
+    return sorted(set(_REFERENCE.findall(template)))
 
 
 def reveal(template: str, secrets: Secrets) -> str:

@@ -67,7 +67,7 @@ def fingerprint(url: str, page: Page) -> Fingerprint:
     tokens = words(plain)
     signature = RMinHash(PERMUTATIONS, 1)
     signature.update(list(map(" ".join, zip(tokens, tokens[1:], tokens[2:], strict=False))))
-    identities = [section.identity for section in sections]
+    identities = array("Q", [section.identity for section in sections]).tobytes()
     declared = languages.normal_tag(page.language)
     return Fingerprint(
         hash=hashlib.sha256(page.body.markdown.encode()).hexdigest(),
@@ -75,9 +75,9 @@ def fingerprint(url: str, page: Page) -> Fingerprint:
         language=declared or languages.detect(plain),
         language_declared=bool(declared),
         anchors=digest(*(anchor for _, anchor in page.body.anchors)),
-        text=digest(lead, array("Q", identities).tobytes()),
+        text=digest(lead, identities),
         shape=_shape(url, plain, tokens),
-        sections=array("Q", identities).tobytes(),
+        sections=identities,
         minhash=array("I", signature.digest()).tobytes(),
         words=len(tokens),
         headings=len({section.path[:n] for section in sections for n in range(1, 7)} - {()}),
@@ -120,13 +120,14 @@ def _title(declared: str, lead: str, url: str) -> str:
 def _shape(url: str, plain: str, tokens: list[str]) -> int:
     """Equal for error pages that differ only in the path they echo, a time or a request id."""
     if len(tokens) > 4 * NOTICE_WORDS:
-        return digest(*tokens)
+        return digest(" ".join(tokens))
     path = urlsplit(url).path.rstrip("/")
     for echo in filter(None, (path, unquote(path))):
         plain = plain.replace(echo, " ").replace(echo[1:], " ")
-    name = re.escape(unquote(path).rpartition("/")[2])
-    plain = re.sub(rf"[\"'“`]{name}[\"'”`]", " ", plain)
-    return digest(*(word for word in words(plain) if word.isalpha()))
+    name = unquote(path).rpartition("/")[2]
+    for opening, closing in ('""', "''", "“”", "``"):
+        plain = plain.replace(opening + name + closing, " ")
+    return digest(" ".join(filter(str.isalpha, words(plain))))
 
 
 def _notice(title: str, tokens: list[str]) -> Literal["", "challenge", "outage", "not found"]:

@@ -15,6 +15,12 @@ def absolute(base: str, reference: str) -> str:
     return _join(base, reference)
 
 
+def with_fragment(base: str, reference: str) -> str:
+    """As `absolute`, for a link that is shown. What is no web address stays as it is."""
+    _, mark, fragment = reference.partition("#")
+    return url + mark + fragment if (url := absolute(base, reference)) else reference
+
+
 def absolute_links(base: str, references: Iterable[str]) -> list[str]:
     distinct = dict.fromkeys(reference.partition("#")[0] for reference in references)
     return list(dict.fromkeys(filter(None, (absolute(base, each) for each in distinct))))

@@ -41,6 +41,11 @@ def identifiers(text: str) -> list[str]:
     return [token for token in tokens if _IDENTIFIER.search(token)]
 
 
+def is_unspaced(text: str) -> bool:
+    """Whether it is mostly in a script whose words are found as pairs of characters."""
+    return len(_IS_UNSPACED.findall(text)) * 3 > len(text)
+
+
 def term_id(term: str) -> int:
     return zlib.crc32(term.lower().encode()) % TERM_SPACE
 

@@ -6,14 +6,16 @@ import re
 _CONTROLS = re.compile("[\x00\ud800-\udfff]")
 _TARGET = r"\((?:<[^<>\n]*+>|(?:[^()\s\\]++|\\.|\([^()\s]*+\))*+)(?:\s+\"[^\"\n]*+\")?\)"
 _LABEL = r"(?:[^\[\]\\]++|\\.|\[[^\[\]]*+\](?:" + _TARGET + r")?)*+"
-# Code comes first, so that what looks like a link inside it is passed over.
+# Code is matched too, so that what looks like a link inside it is passed over. Each branch starts
+# with a plain character, which lets the engine skip ahead to the next one.
 _MARKUP = re.compile(
-    r"(?P<code>(?P<fence>`{3,}+|~{3,}+)[^`\n]*+\n(?s:.*?)(?:(?P=fence)|\Z)"
-    r"|(?P<ticks>`{1,2}+)[^\n]{1,1000}?(?P=ticks)|`++|~++)"
+    r"`(?:``(`*+)[^`\n]*+\n(?s:.*?)(?:```\1|\Z)|`[^`][^\n]{0,1000}?``|[^`\n]++`|`*+)"
+    r"|~~(?:~(~*+)[^\n]*+\n(?s:.*?)(?:~~~\2|\Z)|~*+)"
     r"|\\(?P<escaped>[\\`*_\[\]<>#+.!|~&-])"
-    r"|!?\[(?P<label>" + _LABEL + r")\]" + _TARGET
+    rf"|!\[(?P<alt>{_LABEL})\]{_TARGET}|\[(?P<label>{_LABEL})\]{_TARGET}"
 )
-WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\W_\u3040-\u30ff\u3400-\u9fff]+")
+_UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff]")
+_WORD = re.compile(r"\w+")
 
 
 def storable(text: str) -> str:
@@ -27,15 +29,15 @@ def without_links(markdown: str) -> str:
 
 
 def _plain(match: re.Match[str]) -> str:
-    label = match["label"]
-    if label is None:
-        return match["code"] or match["escaped"]
-    return without_links(label) if "]" in label or "\\" in label else label
+    if match.lastgroup is None:
+        return match[0]
+    text = match[match.lastgroup]
+    return without_links(text) if "](" in text or "\\" in text[:-1] else text
 
 
 def words(text: str) -> list[str]:
     """Lower-case words. In scripts without spaces, each character counts as one."""
-    return WORD.findall(text.lower())
+    return _WORD.findall(_UNSPACED.sub(r" \g<0> ", text).lower().replace("_", " "))
 
 
 def digest(*parts: str | bytes) -> int:

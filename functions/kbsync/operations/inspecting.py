@@ -7,7 +7,7 @@ from kbsync.crawl.scope import OTHER_HOST
 from kbsync.crawl.urls import origin_of, url_key
 from kbsync.errors import UsageError
 from kbsync.operations.choosing import Catalogue
-from kbsync.reports import Changes, SourceStatus, Step
+from kbsync.reports import Changes, SourceStatus, Step, SyncReport
 from kbsync.schedule import overdue_after
 from kbsync.steps.context import Context
 from kbsync.store import history, runs
@@ -34,6 +34,14 @@ def _status(context: Context, session: Session, source: Source, scheduled: bool)
     result.credits, result.tokens = usage.credits, usage.tokens
     result.dollars = round(context.config.prices.dollars(usage.credits, usage.tokens), 6)
     return result
+
+
+def report_of(context: Context, source: str, execution: str, succeeded: bool) -> SyncReport | None:
+    """An execution that succeeds without a run of its own was covered by the last one."""
+    with context.database.session() as session:
+        if run := runs.run_of_execution(session, source, execution):
+            return runs.tally(session, run).report
+        return runs.last_report(session, source) if succeeded else None
 
 
 def changes(

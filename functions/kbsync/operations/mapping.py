@@ -108,6 +108,9 @@ def _folders(root: str, pages: list[Task], trace: list[Step]) -> list[Folder]:
     names = {top} | {
         folder for key in keys for folder in folders_above(key)[1:] if is_under(folder, top)
     }
+    names |= {
+        url_key(url) for url, why in reasons.items() if url.endswith("/") and why in _BY_REASON
+    }
     inside: defaultdict[str, Counter[str]] = defaultdict(Counter)
     flags = defaultdict(set)
     for key, reason in keys.items():

@@ -61,10 +61,10 @@ def _new_source(
 
 def sync_source(context: Context, request: Request) -> SyncReport:
     with context.database.session() as lease:
-        run = _begin_when_free(context, request, lease)
+        run, error = _begin_when_free(context, request, lease), ""
         try:
             crawl(context.storage, run, context.secrets, progress=context.progress)
-            error = _sync_batches(context, run, plan(context.storage, run))
+            _sync_batches(context, run, plan(context.storage, run))
             prune(context, run)
         except KbsyncError as failure:
             error = str(failure)
@@ -98,11 +98,10 @@ def _begin_when_free(context: Context, request: Request, lease: Session) -> Run:
         time.sleep(0.2)
 
 
-def _sync_batches(context: Context, run: Run, count: int) -> str:
-    """One bad batch does not stop the others. Returns the first failure."""
+def _sync_batches(context: Context, run: Run, count: int) -> None:
+    """One bad batch does not stop the others."""
     total = Batches(context.storage, run.folder).read("plan", Plan).tasks
-    done = 0
-    errors: list[str] = []
+    done = failures = 0
     counting = threading.Lock()
 
     def on_pages(pages: int) -> None:
@@ -112,18 +111,18 @@ def _sync_batches(context: Context, run: Run, count: int) -> str:
             context.progress("Syncing", done, total)
 
     def sync_batch(batch: int) -> None:
+        nonlocal failures
         # When every batch fails the same way, the rest need not wait out their retries.
-        if len(errors) < PARALLEL_BATCHES or done:
+        if failures < PARALLEL_BATCHES or done:
             try:
                 sync(context, run, batch, on_pages)
-            except KbsyncError as error:
-                errors.append(str(error))
+            except KbsyncError:
+                failures += 1
 
-    pool = ThreadPoolExecutor(PARALLEL_BATCHES)
+    pool = ThreadPoolExecutor(PARALLEL_BATCHES, "batch")
     try:
         if count:
             on_pages(0)
         list(pool.map(sync_batch, range(count)))
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-    return errors[0] if errors else ""

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from kbsync.content.terms import identifiers, term_counts, term_id
+from kbsync.content.terms import identifiers, is_unspaced, term_counts, term_id
 from kbsync.content.text import storable
 from kbsync.errors import UsageError
 from kbsync.store import retrieval
@@ -18,13 +18,14 @@ SCORED_CHUNKS = 3_000
 COMMONEST_FINDER = 8_000
 RARE_CHUNKS = 20
 RARE_SHARE = 0.02
+# Of the score of a chunk that has every term once. Without spaces, half the terms straddle words.
+CONVINCING = {False: 0.8, True: 0.35}
 
 
 class Weighed(NamedTuple):
     words: Words
-    # The BM25 score of a chunk of average length that has each term once; infinite if some term
-    # is in no chunk.
-    full_match: float
+    # The BM25 score at which the words alone show a chunk to be relevant.
+    convincing: float
     # How much of the query is rare identifiers, from 0 to 1.
     identifier_share: float
 
@@ -43,10 +44,11 @@ def weigh(session: Session, query: str) -> Weighed:
     terms = list(term_counts(query))
     counts = retrieval.counts(session, terms)
     rarest = sorted(counts.terms, key=lambda term: (counts.terms[term], term))[:MAX_TERMS]
-    weights = {
-        term: math.log(1 + (counts.chunks - counts.terms[term] + 0.5) / (counts.terms[term] + 0.5))
-        for term in rarest
-    }
+
+    def weight(term: int) -> float:
+        chunks = counts.terms.get(term, 0)
+        return math.log(1 + (counts.chunks - chunks + 0.5) / (chunks + 0.5))
+
     finders: list[int] = []
     scored = 0
     for term in rarest:
@@ -58,7 +60,7 @@ def weigh(session: Session, query: str) -> Weighed:
     known = [term for term in map(term_id, identifiers(query)) if term in counts.terms]
     rare = [t for t in known if counts.terms[t] <= max(RARE_CHUNKS, RARE_SHARE * counts.chunks)]
     return Weighed(
-        Words(weights, finders, rare, counts.average_length),
-        sum(weights.values()) if terms and len(counts.terms) == len(terms) else math.inf,
+        Words({term: weight(term) for term in rarest}, finders, rare, counts.average_length),
+        CONVINCING[is_unspaced(query)] * sum(map(weight, terms)) or math.inf,
         min(1, len(rare) / len(query.split())) if rare else 0,
     )

@@ -15,12 +15,11 @@ SUPPORT = 0.4
 SUPPORTING_CHUNKS = 100
 # A page's second result has to beat another page's first by this much.
 REPEAT_PENALTY = 0.8
-NEARLY_FULL_MATCH = 0.8
 
 
 def is_relevant(found: list[Candidate], query: Weighed, calibration: Calibration | None) -> bool:
     return _is_near(found, calibration) or any(
-        each.has_identifier or each.bm25 >= NEARLY_FULL_MATCH * query.full_match for each in found
+        each.has_identifier or each.bm25 >= query.convincing for each in found
     )
 
 

@@ -30,8 +30,8 @@ class Request(Struct):
     confirm: bool = False
     # In AWS, the execution that holds the lease.
     execution: str = ""
-    # No run is needed if a successful one has begun since.
-    unless_synced_since: datetime | None = None
+    # A plain sync is not needed if a successful run has begun since it was asked for.
+    asked_at: datetime | None = None
 
 
 def begin(context: Context, request: Request, lease: Session) -> Run | None:
@@ -39,7 +39,7 @@ def begin(context: Context, request: Request, lease: Session) -> Run | None:
     name = request.source.name
     if request.execution and (run := runs.run_of_execution(lease, name, request.execution)):
         return run
-    since = request.unless_synced_since
+    since = None if request.full or request.confirm else request.asked_at
     if since and runs.succeeded_since(lease, name, since):
         return None
     take_lease(context, lease, name)

@@ -61,7 +61,8 @@ def _close(context: Context, session: Session, run: Run, error: str) -> tuple[Sy
     result = describe(context, run)
     crawl, plan = batches.find("crawl", Crawl), batches.find("plan", Plan)
     if plan and tally.batches < plan.batches:
-        error = error or f"{plan.batches - tally.batches} of {plan.batches} batches failed"
+        missing = f"{plan.batches - tally.batches} of {plan.batches} batches failed"
+        error = error or batches.find("failure", str) or missing
     result.error, result.first = error, tally.first
     result.complete = bool(crawl and plan and not error and is_complete(crawl, plan, tally))
     result.embedded, result.tokens = tally.embedded, tally.tokens

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from kbsync.batches import Batches
-from kbsync.errors import ModelChanged
+from kbsync.errors import KbsyncError, ModelChanged
 from kbsync.records import Body, Chunk, Job, Run, Task
 from kbsync.steps.context import Context
 from kbsync.steps.planning.batching import gather
@@ -19,6 +19,17 @@ def sync(
     context: Context, run: Run, batch: int, on_pages: Callable[[int], None] = lambda count: None
 ) -> None:
     batches = Batches(context.storage, run.folder)
+    try:
+        _sync(context, run, batches, batch, on_pages)
+    except KbsyncError as error:
+        # The other batches go on, and `report` says why this one is missing.
+        batches.write("failure", str(error))
+        raise
+
+
+def _sync(
+    context: Context, run: Run, batches: Batches, batch: int, on_pages: Callable[[int], None]
+) -> None:
     job = batches.read("job", Job)
     failed: dict[str, str] = {}
     with context.database.session() as session:

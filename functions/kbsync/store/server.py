@@ -26,7 +26,7 @@ START_SECONDS = 120
 # A socket's whole path may have 104 bytes on macOS and 108 on Linux.
 MAX_SOCKET_FOLDER = 85
 
-_SETTINGS = {
+SETTINGS = {
     "listen_addresses": "",
     "unix_socket_directories": ".",
     "unix_socket_permissions": "0700",
@@ -54,7 +54,8 @@ def database_url(environment: Secrets) -> Iterator[str]:
 
 
 class LocalServer:
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, settings: dict[str, str] = SETTINGS) -> None:
+        self.settings = settings
         self.folder = home / "postgres"
         self.data = self.folder / "data"
         # Postgres refuses to run as root.
@@ -67,7 +68,8 @@ class LocalServer:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         try:
             with lock(self.folder / "users", fcntl.LOCK_SH):
-                url = f"postgresql://kbsync@/postgres?host={quote(str(self._socket_folder()))}&port=5432"
+                socket = f"host={quote(str(self._socket_folder()))}&port={self.settings['port']}"
+                url = f"postgresql://kbsync@/postgres?{socket}"
                 with lock(self.folder / "starting", fcntl.LOCK_EX):
                     self._wait_until_ready(url)
                 yield url
@@ -118,7 +120,7 @@ class LocalServer:
             (self.folder / name).unlink(missing_ok=True)
         account = f"{self.account.pw_uid}:{self.account.pw_gid}" if self.account else ""
         server = [str(programs / "postgres"), "-D", self.data_argument]
-        server += [f"--{name}={value}" for name, value in _SETTINGS.items()]
+        server += [f"--{name}={value}" for name, value in self.settings.items()]
         with (self.folder / "log").open("w") as log:
             process = subprocess.Popen(
                 [

@@ -46,10 +46,10 @@ def _only_numbers(element: Element) -> bool:
 def _restore_line_ends(block: Element) -> None:
     for line_break in block.select("br"):
         line_break.replace_with(Text("\n"))
-    lines = block.select("div:not(:has(div)), code > span.line")
     # Lines that are elements need no newline to show as lines, so some have none.
-    if len(lines) > 1 and "\n" not in block.text.strip():
-        for line in lines:
+    for line in block.select("div:not(:has(div)), code > span.line"):
+        after = line.next_sibling
+        if not line.text.endswith("\n") and not (isinstance(after, Text) and "\n" in after.data):
             line.append(Text("\n"))
 
 

@@ -1,6 +1,7 @@
 """Reads an HTML response: what it says about itself, its links and its content."""
 
 import re
+from functools import partial
 
 import turbohtml
 from turbohtml import Document, Element, Markdown, Text
@@ -14,7 +15,7 @@ from kbsync.content.html.listings import is_source_listing, listing_kind
 from kbsync.content.html.main_content import main_content
 from kbsync.content.html.tables import simplify_tables
 from kbsync.content.html.tabs import open_tabs
-from kbsync.content.links import absolute, absolute_links
+from kbsync.content.links import absolute, absolute_links, with_fragment
 from kbsync.content.text import storable
 from kbsync.errors import Unreadable, UsageError
 from kbsync.records import Body
@@ -60,7 +61,8 @@ def read_html(
     page.listing = "a source listing" if is_source_listing(main) else listing_kind(url, main)
     open_tabs(main)
     simplify_code(main)
-    _plain_spaces(main)
+    if "\xa0" in main.text:
+        _plain_spaces(main)
     anchors = mark_headings(main)
     simplify_tables(main)
     for link in main.select("a[title], img[title]"):
@@ -68,7 +70,7 @@ def read_html(
     for image in main.select("img:not([src]), img[src^='data:']"):
         image.replace_with(Text(image.attr("alt") or ""))
     main.remove("a:empty")
-    main.resolve_links(base)
+    main.rewrite_links(partial(with_fragment, base))
     markdown = storable(main.to_markdown(_MARKDOWN))
     page.body = Body(markdown, [(storable(text), storable(name)) for text, name in anchors])
     return page
@@ -126,7 +128,7 @@ def forbids_indexing(directives: str) -> bool:
 
 
 def has_hash_routes(references: list[str]) -> bool:
-    return any(re.search(r"#!?/\w", reference) for reference in references if "#" in reference)
+    return bool(re.search(r"#!?/\w", "\n".join(references)))
 
 
 def _attribute(document: Document, selector: str, name: str) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from kbsync.records import Task
 
 BATCH_BYTES = 400_000
-# The workflow's history holds 25,000 events, and a batch takes up to twenty with its retries.
-MAX_BATCHES = 1_000
+# The workflow's history holds 25,000 events, and a batch takes up to 24 with its retries.
+MAX_BATCHES = 800
 
 
 def into_groups(tasks: dict[str, Task]) -> list[list[Task]]:

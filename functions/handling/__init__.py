@@ -1,0 +1,1 @@
+"""What the Lambda handlers share: their environment, secrets, storage and metrics."""

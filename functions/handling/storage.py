@@ -1,0 +1,47 @@
+"""A run's batches in S3."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import boto3
+from botocore.config import Config
+
+from handling.environment import environment
+from kbsync.records import Span
+
+READERS = 16
+
+
+class S3Storage:
+    def __init__(self, bucket: str) -> None:
+        self.bucket = bucket
+        settings = Config(max_pool_connections=READERS, retries={"mode": "standard"})
+        self.s3 = boto3.client("s3", config=settings)
+
+    def put(self, key: str, data: bytes) -> None:
+        self.s3.put_object(Bucket=self.bucket, Key=key, Body=data)
+
+    def get(self, key: str) -> bytes | None:
+        try:
+            return self.s3.get_object(Bucket=self.bucket, Key=key)["Body"].read()
+        except self.s3.exceptions.NoSuchKey:
+            return None
+
+    def get_spans(self, folder: str, spans: Sequence[Span]) -> list[bytes]:
+        def read(span: Span) -> bytes:
+            key, wanted = f"{folder}/{span.blob}", f"{span.offset}-{span.offset + span.length - 1}"
+            return self.s3.get_object(Bucket=self.bucket, Key=key, Range=f"bytes={wanted}")[
+                "Body"
+            ].read()
+
+        with ThreadPoolExecutor(READERS) as pool:
+            return list(pool.map(read, spans))
+
+    def discard(self, folder: str) -> None:
+        """The bucket's lifecycle rule does this."""
+
+
+@cache
+def storage() -> S3Storage:
+    return S3Storage(environment().batch_bucket)

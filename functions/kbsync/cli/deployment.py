@@ -1,0 +1,106 @@
+"""The AWS deployment from a laptop that has credentials, and no route to the database."""
+
+import json
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import boto3
+import msgspec
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+
+from kbsync.cli.terminal import say
+from kbsync.errors import KbsyncError
+from kbsync.operations.inspecting import report_of
+from kbsync.operations.remote import (
+    WEBHOOK_SECRET,
+    Call,
+    Operation,
+    Reply,
+    error_message,
+    unpack,
+    webhook_token,
+)
+from kbsync.reports import SyncReport
+
+POLL_SECONDS = 1
+
+
+@contextmanager
+def open_deployment(stack: str) -> Iterator["Deployment"]:
+    try:
+        yield Deployment(stack)
+    except (BotoCoreError, ClientError) as error:
+        raise KbsyncError(f"AWS: {error}") from None
+
+
+class Deployment:
+    def __init__(self, stack: str) -> None:
+        self.stack = stack
+        found = boto3.client("cloudformation").describe_stacks(StackName=stack)["Stacks"][0]
+        self.outputs = {each["OutputKey"]: each["OutputValue"] for each in found.get("Outputs", [])}
+        if "OperateFunction" not in self.outputs:
+            raise KbsyncError(f"the stack {stack} is not deployed: it is in {found['StackStatus']}")
+
+    def call(self, operation: Operation, *arguments: object) -> Any:
+        # No retries: an operation that timed out on the way back may well have been done.
+        patient = Config(read_timeout=910, tcp_keepalive=True, retries={"total_max_attempts": 1})
+        answer = boto3.client("lambda", config=patient).invoke(
+            FunctionName=self.outputs["OperateFunction"],
+            Payload=msgspec.json.encode(Call(operation.__name__, list(arguments))),
+        )
+        payload = answer["Payload"].read()
+        if answer.get("FunctionError"):
+            raise KbsyncError(f"the deployment failed: {json.loads(payload).get('errorMessage')}")
+        return unpack(operation, msgspec.json.decode(payload, type=Reply))
+
+    def sync(self, sources: list[str], full: bool, confirm: bool) -> Iterator[SyncReport]:
+        """Starts them all, and follows each to its end. Ctrl-C leaves them running."""
+        executions = {
+            source: boto3.client("stepfunctions").start_execution(
+                stateMachineArn=self.outputs["StateMachine"],
+                name=f"{source}-{uuid.uuid4().hex[:12]}",
+                input=json.dumps({"source": source, "full": full, "confirm": confirm}),
+            )["executionArn"]
+            for source in sources
+        }
+        for source, execution in executions.items():
+            failure = self._follow(source, execution)
+            report: SyncReport | None = self.call(report_of, source, execution, not failure)
+            yield report or SyncReport(source, outcome="failed", error=failure)
+
+    def store_secrets(self, values: dict[str, str]) -> None:
+        secrets = boto3.client("secretsmanager")
+        for name, value in values.items():
+            secrets.put_secret_value(SecretId=f"{self.stack}/{name}", SecretString=value)
+
+    def webhook_url(self, source: str) -> str:
+        secret = boto3.client("secretsmanager").get_secret_value(
+            SecretId=f"{self.stack}/{WEBHOOK_SECRET}"
+        )
+        token = webhook_token(secret["SecretString"], source)
+        return f"{self.outputs['ApiUrl']}/hooks/{source}?token={token}"
+
+    def _follow(self, source: str, execution: str) -> str:
+        """Returns why the execution failed, if it did."""
+        workflow = boto3.client("stepfunctions")
+        step = ""
+        while (state := workflow.describe_execution(executionArn=execution))["status"] == "RUNNING":
+            history = workflow.get_execution_history(
+                executionArn=execution, reverseOrder=True, maxResults=10, includeExecutionData=False
+            )
+            entered = (
+                e["stateEnteredEventDetails"]
+                for e in history["events"]
+                if e["type"] == "TaskStateEntered"
+            )
+            if (now := next((details["name"] for details in entered), step)) != step:
+                step = now
+                say(f"{source}: {step.lower()}", err=True, dim=True)
+            time.sleep(POLL_SECONDS)
+        if state["status"] == "SUCCEEDED":
+            return ""
+        return error_message(state.get("cause", "")) or f"the execution ended as {state['status']}"

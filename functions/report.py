@@ -1,0 +1,34 @@
+from msgspec import Struct
+
+from handling.database import open_context
+from handling.handlers import RunEvent, emit, handles, log
+from handling.metrics import Metric
+from kbsync.operations.remote import error_message
+from kbsync.steps.report import report
+
+
+class Caught(Struct, rename="pascal"):
+    error: str
+    cause: str = ""
+
+
+class Event(RunEvent):
+    caught: Caught | None = None
+
+
+@handles
+def handler(event: Event) -> dict[str, str]:
+    error = (error_message(event.caught.cause) or event.caught.error) if event.caught else ""
+    with open_context() as context:
+        result = report(context, event.run, error)
+    log.info(result.summary, source=result.source, error=result.error, notes=result.notes)
+    values = {
+        Metric.CREDITS: result.credits,
+        Metric.TOKENS: result.tokens,
+        Metric.PAGES_CHANGED: result.changed - result.removed,
+        Metric.PAGES_REMOVED: result.removed,
+        Metric.PAGES_FAILED: len(result.failed),
+        Metric.HELD_OR_STOPPED: bool(result.holds or result.stopped),
+    }
+    emit(values, event.run)
+    return {"outcome": result.outcome, "summary": result.summary, "error": result.error[:2_000]}

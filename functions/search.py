@@ -1,0 +1,46 @@
+"""GET /search, on the read-only role."""
+
+from functools import cache
+
+import msgspec
+
+from handling.database import read_login
+from handling.environment import environment
+from handling.handlers import handles, log
+from handling.http import HttpEvent, answer
+from handling.secrets import secrets
+from kbsync.errors import KbsyncError, UsageError
+from kbsync.search.knowledge_base import KnowledgeBase
+
+
+class Query(msgspec.Struct):
+    q: str
+    limit: int = 8
+    source: str | None = None
+    language: str | None = None
+    version: str | None = None
+
+
+@cache
+def knowledge_base() -> KnowledgeBase:
+    login = read_login(environment().reader_secret)
+    return KnowledgeBase(login.url, pool_size=1, environment=secrets())
+
+
+@handles
+def handler(event: HttpEvent) -> dict[str, object]:
+    try:
+        ask = msgspec.convert(event.query_string_parameters or {}, Query, strict=False)
+        results = knowledge_base().search(
+            ask.q, limit=ask.limit, source=ask.source, language=ask.language, version=ask.version
+        )
+    except (msgspec.ValidationError, UsageError) as error:
+        return answer(400, {"error": str(error)})
+    except KbsyncError as error:
+        log.error(str(error))
+        # A key or a password may have changed, so the next call starts afresh.
+        if knowledge_base.cache_info().currsize:
+            knowledge_base().close()
+            knowledge_base.cache_clear()
+        return answer(503, {"error": str(error)})
+    return answer(200, {"results": results})

@@ -1,0 +1,47 @@
+"""POST /hooks/{source}. A call means only "sync this source", so its body is never read."""
+
+import hmac
+import json
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+import boto3
+
+from handling.environment import config, environment
+from handling.handlers import handles
+from handling.http import HttpEvent, answer
+from handling.secrets import read_secret
+from kbsync.operations.remote import WEBHOOK_SECRET, webhook_token
+
+SECRET_SECONDS = 60
+
+workflow = boto3.client("stepfunctions")
+
+
+@handles
+def handler(event: HttpEvent) -> dict[str, object]:
+    source = (event.path_parameters or {}).get("source", "")
+    if not _is_authorised(event, source):
+        return answer(401, {"error": "wrong or missing token"})
+    # Every call in one minute names the same execution, which starts when that minute is over.
+    minute = datetime.now(UTC).replace(second=0, microsecond=0)
+    name = f"{source}-{minute:%Y%m%dT%H%MZ}"
+    order = {"source": source, "not_before": f"{minute + timedelta(minutes=1):%Y-%m-%dT%H:%M:%SZ}"}
+    with suppress(workflow.exceptions.ExecutionAlreadyExists):
+        machine = environment().state_machine
+        workflow.start_execution(stateMachineArn=machine, name=name, input=json.dumps(order))
+    return answer(202, {"run": name})
+
+
+def _is_authorised(event: HttpEvent, source: str) -> bool:
+    key = read_secret(f"{environment().stack_name}/{WEBHOOK_SECRET}", SECRET_SECONDS)
+    if not key or not config().source(source):
+        return False
+    headers = event.headers or {}
+    offered = (
+        (event.query_string_parameters or {}).get("token", ""),
+        headers.get("x-kbsync-token", ""),
+        headers.get("authorization", "").rpartition(" ")[2],
+    )
+    expected = webhook_token(key, source).encode()
+    return any(hmac.compare_digest(token.encode(errors="replace"), expected) for token in offered)

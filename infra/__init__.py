@@ -1,0 +1,1 @@
+"""The CDK app that runs kbsync in AWS."""

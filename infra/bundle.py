@@ -1,0 +1,67 @@
+"""Builds the functions' bundle from wheels, with no Docker."""
+
+import re
+import shutil
+import subprocess
+import tomllib
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from kbsync.errors import KbsyncError
+
+ROOT = Path(__file__).parent.parent
+PYTHON = "3.13"
+PLATFORM = "aarch64-manylinux_2_34"
+
+# The local model, the local server and the terminal.
+_LAPTOP_ONLY = {
+    "click",
+    "huggingface-hub",
+    "mcp",
+    "numpy",
+    "onnxruntime",
+    "py-rattler",
+    "rich",
+    "tokenizers",
+}
+
+
+def build_bundle(
+    config: Path, folder: Path, python: str = PYTHON, platform: str = PLATFORM
+) -> Path:
+    shutil.rmtree(folder, ignore_errors=True)
+    target = ["--target", str(folder), "--python-version", python, "--python-platform", platform]
+    installed = _uv("pip", "install", "--only-binary", ":all:", *target, *requirements())
+    if installed.returncode:
+        raise KbsyncError(f"cannot install the functions' packages: {installed.stderr.strip()}")
+    # Scripts and their records name this machine's Python, which would change the asset's hash.
+    shutil.rmtree(folder / "bin", ignore_errors=True)
+    for record in folder.glob("*.dist-info/RECORD"):
+        record.unlink()
+    copy_code(config, folder)
+
+    # Bytecode more than halves a cold start, but only the runtime's own version can write it.
+    found = _uv("python", "find", "--no-python-downloads", "--no-project", python)
+    if not found.returncode:
+        options = ["-qq", "-j0", "--invalidation-mode=unchecked-hash", "-s", str(folder)]
+        subprocess.run([found.stdout.strip(), "-I", "-m", "compileall", *options, folder])
+    return folder
+
+
+def copy_code(config: Path, folder: Path) -> None:
+    unused = shutil.ignore_patterns("__pycache__", "cli")
+    shutil.copytree(ROOT / "functions", folder, ignore=unused, dirs_exist_ok=True)
+    shutil.copy(config, folder / "kbsync.toml")
+
+
+def requirements() -> list[str]:
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    wanted = [
+        pin for pin in project["dependencies"] if re.split(r"[\[=]", pin)[0] not in _LAPTOP_ONLY
+    ]
+    return wanted + [pin for pin in project["optional-dependencies"]["deploy"] if "lambda" in pin]
+
+
+def _uv(*arguments: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run([find_uv_bin(), *arguments], capture_output=True, text=True)

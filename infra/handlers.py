@@ -1,0 +1,94 @@
+"""A Lambda for one handler. It starts with the right to log, and each grant is asked for by name."""
+
+from typing import Self
+
+from aws_cdk import Aws, Duration, Stack
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_lambda as lambda_
+from aws_cdk import aws_logs as logs
+from aws_cdk import aws_s3 as s3
+from constructs import Construct
+
+from infra.bundle import PYTHON
+from infra.database import Database
+from infra.keys import Keys
+from infra.nag import accept, finding_name
+
+# What Lambda needs in order to put a function in a VPC.
+_NETWORK_ACTIONS = [
+    "ec2:AssignPrivateIpAddresses",
+    "ec2:CreateNetworkInterface",
+    "ec2:DeleteNetworkInterface",
+    "ec2:DescribeNetworkInterfaces",
+    "ec2:DescribeSubnets",
+    "ec2:UnassignPrivateIpAddresses",
+]
+
+
+class Handler(lambda_.Function):
+    def __init__(
+        self,
+        scope: Construct,
+        module: str,
+        code: lambda_.Code,
+        log_group: logs.ILogGroup,
+        seconds: int = 900,
+        # At this size a function has one whole core.
+        megabytes: int = 1769,
+    ) -> None:
+        principal = iam.ServicePrincipal("lambda.amazonaws.com")
+        super().__init__(
+            scope,
+            module.capitalize(),
+            handler=f"{module}.handler",
+            code=code,
+            runtime=lambda_.Runtime(f"python{PYTHON}", lambda_.RuntimeFamily.PYTHON),
+            architecture=lambda_.Architecture.ARM_64,
+            timeout=Duration.seconds(seconds),
+            memory_size=megabytes,
+            role=iam.Role(scope, f"{module.capitalize()}Role", assumed_by=principal),
+            log_group=log_group,
+            environment={"STACK_NAME": Stack.of(scope).stack_name},
+        )
+        self.allow(["logs:CreateLogStream", "logs:PutLogEvents"], log_group.log_group_arn)
+        accept(
+            self, "L1", f"Python {PYTHON} is supported, and is the version that the bundle is for."
+        )
+
+    def allow(self, actions: list[str], *resources: str, wildcard: str = "") -> Self:
+        """`wildcard` is the reason that a resource has one."""
+        self.add_to_role_policy(iam.PolicyStatement(actions=actions, resources=list(resources)))
+        for resource in resources if wildcard and self.role else ():
+            accept(self.role, f"IAM5[Resource::{finding_name(self, resource)}]", wildcard)
+        return self
+
+    def reads_keys(self, keys: Keys, *names: str) -> Self:
+        if names:
+            self.add_environment("SECRET_NAMES", ",".join(names))
+            self.allow(["secretsmanager:GetSecretValue"], *(keys.arns[name] for name in names))
+        return self
+
+    def uses_batches(self, bucket: s3.IBucket, writes: bool) -> Self:
+        self.add_environment("BATCH_BUCKET", bucket.bucket_name)
+        # Without the right to list, S3 answers 403 and not 404 for a batch that is not there yet.
+        self.allow(["s3:ListBucket"], bucket.bucket_arn)
+        actions = ["s3:GetObject", *["s3:PutObject"] * writes]
+        return self.allow(
+            actions, bucket.arn_for_objects("*"), wildcard="Each run has its own keys."
+        )
+
+    def connects_to(self, database: Database, as_owner: bool = True) -> Self:
+        secret = database.owner_secret if as_owner else database.reader_secret
+        self.add_environment("DATABASE_SECRET" if as_owner else "READER_SECRET", secret)
+        bundle = f"https://truststore.pki.rds.amazonaws.com/{Aws.REGION}/{Aws.REGION}-bundle.pem"
+        self.add_environment("RDS_CA_URL", bundle)
+        self.allow(["secretsmanager:GetSecretValue"], secret)
+        if network := database.network:
+            # By ids, which is all that is known of a user's own network.
+            resource = self.node.default_child
+            assert isinstance(resource, lambda_.CfnFunction)
+            resource.vpc_config = lambda_.CfnFunction.VpcConfigProperty(
+                subnet_ids=network.subnets, security_group_ids=[network.security_group]
+            )
+            self.allow(_NETWORK_ACTIONS, "*", wildcard="Lambda asks for these on every resource.")
+        return self

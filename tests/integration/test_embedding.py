@@ -1,0 +1,92 @@
+import threading
+
+import pytest
+
+from kbsync.config import Config, Embedding
+from kbsync.errors import KbsyncError, UsageError
+from kbsync.operations.reembedding import quote, reembed
+from tests.standins import openai
+from tests.standins.site import article, html
+from tests.world import wait_for
+
+LARGE = Embedding(model="text-embedding-3-large", dimensions=512)
+SIZES = "select distinct vector_dims(embedding) from kb_chunks"
+
+
+@pytest.fixture
+def synced(world):
+    world.site.publish("abc")
+    world.sync()
+    return world
+
+
+def test_a_wrong_key_fails_before_any_credit_is_spent(paid):
+    paid.site.publish("a")
+    paid.environment["OPENAI_API_KEY"] = "sk-wrong"
+    assert "refused OPENAI_API_KEY" in paid.cli("sync", paid.site.url(), status=1)
+    assert (paid.outcrawl.bought, paid.sql("select profile from kb_settings")) == ([], [(None,)])
+
+
+def test_a_rate_limit_is_retried_and_a_spent_quota_is_not(synced):
+    synced.site.pages["/docs/a"] = html(article("new"))
+    asked = []
+    synced.openai.intercept = lambda texts: (
+        asked.append(1) or openai.error(429, "", "insufficient_quota")
+    )
+    assert ("quota is spent" in synced.sync().error, asked) == (True, [1])
+    refusals = [openai.error(429, "Slow down", headers={"retry-after-ms": "50"}) for _ in range(2)]
+    synced.openai.intercept = lambda texts: refusals.pop() if refusals else None
+    assert synced.sync().edited == 1
+
+
+def test_the_recorded_model_holds(synced):
+    synced.config = Config(embedding=LARGE)
+    with pytest.raises(UsageError, match=r"text-embedding-3-small.*kbsync reembed"):
+        synced.sync()
+    synced.config = Config()
+    del synced.environment["OPENAI_API_KEY"]
+    for action in (synced.sync, lambda: synced.search("a")):
+        with pytest.raises(KbsyncError, match="OPENAI_API_KEY is not set"):
+            action()
+
+
+def test_reembed_asks_first_and_needs_no_crawl(synced):
+    synced.site.requests.clear()
+    options = ["reembed", "--model", LARGE.model, "--dimensions", 512]
+    assert "embeds 12 texts and costs" in synced.cli(*options, typed="n\n", status=1)
+    assert "pass --yes" in synced.cli(*options, status=2)
+    assert synced.sql(SIZES) == [(1536,)]
+    synced.cli(*options, typed="y\n")
+    assert (synced.sql(SIZES), synced.site.requests) == ([(512,)], [])
+    assert synced.search(article("b")[-200:])[0].url == synced.site.url("/docs/b")
+    assert (synced.sync().changed, synced.openai.requests) == (0, [])
+
+
+def test_reembed_resumes_and_loses_no_sync_that_ran_meanwhile(synced, monkeypatch):
+    monkeypatch.setattr("kbsync.embed.openai.OpenAIEmbedder.slice_bytes", 1)
+    assert not synced.call(reembed, LARGE, 0).switched
+    assert (synced.sql(SIZES), synced.call(quote, LARGE).texts) == ([(1536,)], 9)
+    assert synced.search(article("b")[-200:])
+    synced.site.pages["/docs/a"] = html(article("a") + "\n\nSynced meanwhile.")
+    synced.sync()
+    assert synced.call(reembed, LARGE, 60).texts == 10
+    assert (synced.sql(SIZES), synced.holding("Synced meanwhile.")) == ([(512,)], ["/docs/a"])
+
+
+def test_a_sync_that_straddles_the_switch_writes_the_new_model(synced):
+    synced.site.pages["/docs/a"] = html(article("a") + "\n\nStraddles the switch.")
+    switched, asked = threading.Event(), []
+
+    def hold_back(texts):
+        if "Straddles" in texts[0] and not switched.is_set():
+            asked.append(1)
+            return openai.error(429, "Wait", headers={"retry-after": "2"})
+        return None
+
+    synced.openai.intercept = hold_back
+    process = synced.start("sync", "docs")
+    wait_for(lambda: asked)
+    assert synced.call(reembed, LARGE, 60).switched
+    switched.set()
+    assert process.wait(60) == 0
+    assert (synced.sql(SIZES), synced.holding("Straddles")) == ([(512,)], ["/docs/a"])

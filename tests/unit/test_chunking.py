@@ -1,0 +1,94 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kbsync.content.chunking import Chunker
+from kbsync.content.sections import blocks_of
+from kbsync.content.text import without_links
+from kbsync.records import Body
+from tests import fuzzing
+from tests.standins.site import prose
+
+
+def chunks(markdown, budget=100, overlap=0, anchors=()):
+    return Chunker(fuzzing.count, budget, overlap).chunks("Title", Body(markdown, list(anchors)))
+
+
+def test_chunks_follow_headings_and_embed_no_link_targets():
+    text = "Intro.\n\n# Flows\n\n## `Triggers`\n\n### schedule\n\nSee [cron](http://a/b_(c)).\n\nJobs\n---\n\n## Jobs\n\nMore."
+    found = chunks(text, anchors=[("Triggers", "t"), ("Jobs", "j"), ("Jobs", "j-1")])
+    assert [(chunk.heading, chunk.anchor) for chunk in found] == [
+        ("", ""),
+        ("Flows > Triggers > schedule", "t"),
+        ("Flows > Jobs", "j"),
+        ("Flows > Jobs", "j-1"),
+    ]
+    assert found[1].content == "See [cron](http://a/b_(c))."
+    assert found[1].text == "Title > Flows > Triggers > schedule\n\nSee cron."
+
+
+@pytest.mark.parametrize(
+    "code", ["`a[0](b)`", "``a`[0](b)``", "```\nf[0](x) \\*\n```", "~~~\n[a](b)\n~~~"]
+)
+def test_code_is_not_mistaken_for_links(code):
+    assert without_links(f"{code}\n[![alt](i.png)](u) \\[x\\]") == f"{code}\nalt [x]"
+
+
+def test_a_comment_in_a_fence_is_no_heading():
+    block = "~~~sh\n# install\n\nmake\n~~~"
+    assert [(c.heading, c.content) for c in chunks(f"# Setup\n\n{block}")] == [("Setup", block)]
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        str,
+        lambda code: "- Item\n\n  " + code.replace("\n", "\n  "),
+        lambda code: "> " + code.replace("\n", "\n> "),
+    ],
+)
+def test_long_code_is_split_into_valid_fences(wrap):
+    lines = [f"    value_{n} = compute({n})" for n in range(80)]
+    parts = [
+        c.content.removeprefix("Item\n\n")
+        for c in chunks(wrap("\n".join(["````python", *lines, "````"])))
+    ]
+    blocks = [block.text for part in parts if part != "Item" for block in blocks_of(part)]
+    assert len(blocks) > 3
+    assert all(block.startswith("````python\n") and block.endswith("\n````") for block in blocks)
+    assert [line for block in blocks for line in block.split("\n")[1:-1]] == lines
+
+
+def test_a_row_longer_than_the_budget_keeps_its_name_and_its_columns():
+    header = "| Name | Type | Meaning |\n|---|---|---|\n"
+    found = chunks(f"{header}| retries | int | {prose(1, 120)} |")
+    assert len(found) > 2
+    assert all(c.content.startswith(f"{header}| retries |") for c in found)
+    assert " ".join(c.content.split("|")[-2].strip() for c in found).strip() == prose(1, 120)
+
+
+def test_overlap_stays_within_a_section():
+    sentences = [f"Sentence number {n} says little." for n in range(40)]
+    *long, short = chunks(f"# A\n\n{' '.join(sentences)}\n\n# B\n\nEnd.", overlap=12)
+    assert all(
+        before.content.endswith(after.content.split("\n")[0])
+        for before, after in zip(long, long[1:], strict=False)
+    )  # noqa: RUF007
+    assert (len(long) > 2, short.content) == (True, "End.")
+
+
+@pytest.mark.parametrize("separator", ["\n\n", "\n- ", " "])
+def test_an_insertion_near_the_top_leaves_the_rest(separator):
+    changed = 0
+    for seed in range(20):
+        pieces = [prose((seed, n), 12) for n in range(150)]
+        edited = [pieces[0], prose(seed, 12), *pieces[1:]]
+        old, new = ({c.text for c in chunks(separator.join(p), 254)} for p in (pieces, edited))
+        changed += len(new - old)
+    assert changed / 20 < 2
+
+
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@given(fuzzing.markdown, st.sampled_from([32, 64, 254]), st.sampled_from([0, 16]))
+def test_any_markdown_is_chunked_within_the_budget(text, budget, overlap):
+    fuzzing.check_chunks(text, budget, overlap)

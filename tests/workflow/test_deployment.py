@@ -1,0 +1,303 @@
+"""The stacks at work on the emulator."""
+
+import json
+import re
+import time
+from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import urlsplit
+
+import httpx
+import psycopg
+import pytest
+
+from tests.standins import openai, outcrawl
+from tests.standins.site import article, html
+from tests.workflow.emulator import DATABASE_SECRET, PASSWORD, Emulator
+from tests.workflow.synth import resources, synthesize
+from tests.world import wait_for
+
+SOURCES = {
+    "hooked": 'crawler = "http"',
+    "nightly": 'schedule = "30 2 * * MON-FRI"\ntimezone = "Europe/Berlin"',
+    "slow-http": 'crawler = "http"\nconcurrency = 2',
+    "slow-outcrawl": "",
+    "fragile": 'crawler = "http"\nlimit = 12',
+    "private": 'headers = { Authorization = "Bearer ${DOCS_TOKEN}" }',
+}
+DOCS_TOKEN = "token-of-the-private-docs"
+
+
+@pytest.fixture(scope="module")
+def aws(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("aws")
+    with Emulator(folder) as emulator:
+        site = emulator.world.site
+        config = "".join(
+            f'[[source]]\nname = "{name}"\nurl = "{site.url(f"/{name}/")}"\n{extra}\n'
+            for name, extra in SOURCES.items()
+        )
+        config += (
+            f'[notify]\nsns = "{emulator.client("sns").create_topic(Name="news")["TopicArn"]}"\n'
+        )
+        existing = f'{config}[aws.database]\nsecret = "{DATABASE_SECRET}"\n'
+        emulator.templates = synthesize(folder, existing=existing)
+        emulator.deploy(folder / "existing", emulator.templates["existing"], crawl_seconds=2)
+        emulator.world.environment["DOCS_TOKEN"] = DOCS_TOKEN
+        emulator.world.cli("aws", "keys")
+        yield emulator
+
+
+@pytest.fixture(autouse=True)
+def working_embedder(aws):
+    aws.world.openai.intercept = lambda texts: None
+    aws.world.openai.paused = False
+
+
+def paths(aws, source):
+    return {
+        path.removeprefix(f"/{source}/")
+        for path in aws.world.paths()
+        if path.startswith(f"/{source}/")
+    }
+
+
+def runs(aws, source):
+    return aws.world.sql("select count(*) from kb_runs where source = %s", source)[0][0]
+
+
+def test_the_schedule_syncs_and_the_next_run_embeds_the_edit_and_prunes_last(aws):
+    world, scheduler = aws.world, aws.client("scheduler")
+    world.site.publish("abcde", "/nightly/")
+    (nightly,) = (each for each in aws.schedules if '"nightly"' in each["Target"]["Input"])
+    assert nightly["ScheduleExpression"] == "cron(30 2 ? * MON,TUE,WED,THU,FRI *)"
+    scheduler.create_schedule(
+        Name="now",
+        ScheduleExpression=time.strftime("at(%Y-%m-%dT%H:%M:%S)", time.gmtime(time.time() + 1)),
+        FlexibleTimeWindow={"Mode": "OFF"},
+        Target=nightly["Target"],
+    )
+    (first,) = wait_for(aws.executions).values()
+    assert aws.ending(first) == "SUCCEEDED"
+    assert paths(aws, "nightly") == {"", *"abcde"}
+
+    world.site.pages["/nightly/a"] = html(article("a") + "\n\nKeys expire after 90 days.")
+    del world.site.pages["/nightly/b"]
+    world.openai.requests.clear()
+    world.outcrawl.bought.clear()
+    second = aws.start("nightly")
+    assert aws.ending(second) == "SUCCEEDED"
+    assert aws.steps(second) == ["Begin", "Crawl", "Plan", "Each batch", "Prune", "Report"]
+    assert (len(world.openai.texts), world.outcrawl.bought) == (1, ["/nightly/a"])
+    assert paths(aws, "nightly") == {"", *"acde"}
+
+
+def test_a_burst_of_webhook_calls_a_call_during_a_run_and_a_wrong_token(aws):
+    world = aws.world
+    world.site.publish("ab", "/hooked/")
+    query = urlsplit(world.cli("aws", "webhook", "hooked", "--json")["url"]).query
+    token, hook = query.removeprefix("token="), f"{aws.api}/hooks/hooked"
+    for url in (
+        hook,
+        f"{hook}?token=wrong",
+        f"{hook}?token=é",
+        f"{aws.api}/hooks/nightly?{query}",
+        f"{hook}x?{query}",
+    ):
+        assert httpx.post(url, timeout=60).status_code == 401
+
+    def call(number):
+        where = (
+            {"params": {"token": token}} if number % 2 else {"headers": {"X-Kbsync-Token": token}}
+        )
+        answer = httpx.post(hook, content=b'\xff{"url": "/elsewhere"', timeout=60, **where)
+        assert answer.status_code == 202
+        return answer.json()["run"]
+
+    # The first run reads the old page, and is then kept waiting for its embeddings.
+    world.openai.paused = True
+    with ThreadPoolExecutor(2) as pool:
+        names = set(pool.map(call, range(100)))
+    assert len(names) <= 2
+    wait_for(lambda: world.openai.waiting)
+    world.site.pages["/hooked/a"] = html(article("a") + "\n\nEdited during a run.")
+    # The emulator shortens waits, so the minute that a real execution waits out is waited here.
+    wait_for(lambda: time.strftime("hooked-%Y%m%dT%H%MZ", time.gmtime()) not in names)
+    assert world.sql("select id from kb_runs where source = 'hooked' and finished_at is null")
+    names.add(call(0))
+    world.openai.paused = False
+    assert {aws.ending(aws.executions()[name]) for name in names} == {"SUCCEEDED"}
+    assert 2 <= runs(aws, "hooked") <= len(names)
+    assert world.holding("Edited during a run.") == ["/hooked/a"]
+    assert token not in aws.logs()
+
+    before = runs(aws, "hooked")
+    assert aws.ending(aws.start("hooked", not_before="2020-01-01T00:00:00Z")) == "SUCCEEDED"
+    assert runs(aws, "hooked") == before
+
+
+@pytest.mark.parametrize("crawler", ["http", "outcrawl"])
+def test_a_crawl_of_three_invocations_equals_the_command_line(aws, crawler, monkeypatch):
+    world, name = aws.world, f"slow-{crawler}"
+    world.site.publish([f"{crawler}{n}" for n in range(70)], f"/{name}/")
+    world.outcrawl.bought.clear()
+    with monkeypatch.context() as slowly:
+        slowly.setattr(world.site, "latency", 0.2 * (crawler == "http"))
+        slowly.setattr(world.outcrawl, "stream_latency", 0.1)
+        slowly.setattr(world.outcrawl, "scrape_latency", 1.2)
+        execution = aws.start(name)
+        assert aws.ending(execution) == "SUCCEEDED"
+    assert aws.steps(execution).count("Crawl") >= 3
+    assert (
+        len(world.outcrawl.bought)
+        == len(set(world.outcrawl.bought))
+        == 71 * (crawler == "outcrawl")
+    )
+    stored = [row for row in world.chunks() if row[3] == name]
+    assert len(stored) == 71 * 3
+    assert stored == world.from_scratch(f"/{name}/", name, crawler=crawler)
+
+
+def test_a_failing_batch_a_limit_and_an_abort_remove_nothing(aws):
+    world = aws.world
+    world.site.publish("abcdef", "/fragile/")
+    assert aws.ending(aws.start("fragile")) == "SUCCEEDED"
+    del world.site.pages["/fragile/a"]
+    world.site.pages["/fragile/b"] = html(article("b") + "\n\nNew in fragile.")
+
+    world.openai.intercept = lambda texts: openai.error(429, "Spent", "insufficient_quota")
+    (report,) = world.cli("sync", "fragile", "--aws", "--json", status=1)["runs"]
+    assert "quota is spent" in report["error"]
+    assert "a" in paths(aws, "fragile")
+
+    world.openai.intercept, world.openai.paused = lambda texts: None, True
+    aborted = aws.start("fragile")
+    wait_for(lambda: world.openai.waiting)
+    aws.client("stepfunctions").stop_execution(executionArn=aborted)
+    assert aws.ending(aborted) == "ABORTED"
+    assert "a" in paths(aws, "fragile")
+
+    world.openai.paused = False
+    home = world.site.pages["/fragile/"]
+    world.site.publish("bcdefghijklmnop", "/fragile/")
+    assert "limit of 12" in world.cli("sync", "fragile", "--aws", status=3)
+    assert "a" in paths(aws, "fragile")
+
+    world.site.pages["/fragile/"] = home
+    assert "1 removed" in world.cli("sync", "fragile", "--aws")
+    world.cli("restore", world.site.url("/fragile/a"), "--aws")
+    assert "a" in paths(aws, "fragile")
+    assert "+New in fragile." in world.cli("changes", "fragile", "--since", "1h", "--aws")
+    assert "Nothing is held" in world.cli("prune", "fragile", "--aws")
+    assert "no source 'nope'" in world.cli("status", "nope", "--aws", status=2)
+
+
+def test_a_private_source_and_the_read_only_role(aws):
+    world = aws.world
+    world.site.publish(["secret"], "/private/")
+    world.site.pages["/private/secret"] = html("# Launch\n\nThe launch codeword is marmalade.")
+    execution = aws.start("private")
+    assert aws.ending(execution) == "SUCCEEDED"
+    sent = {
+        headers.get("Authorization")
+        for path, _, headers in world.site.requests
+        if "/private/" in path
+    }
+    assert sent == {f"Bearer {DOCS_TOKEN}"}
+    assert world.cli("search", "launch codeword", "--aws", "--json")["results"]
+
+    (function,) = (
+        f
+        for f in aws.client("lambda").list_functions()["Functions"]
+        if f["Handler"] == "search.handler"
+    )
+
+    def search(**query):
+        event = json.dumps({"queryStringParameters": query})
+        answer = json.load(
+            aws.client("lambda").invoke(FunctionName=function["FunctionName"], Payload=event)[
+                "Payload"
+            ]
+        )
+        return answer["statusCode"], json.loads(answer["body"])
+
+    world.site.publish("ab", "/nightly/")
+    world.site.pages["/nightly/a"] = html(article("a") + "\n\nKeys expire after 90 days.")
+    aws.ending(aws.start("nightly"))
+    assert "90 days" in search(q="keys expire", limit="1")[1]["results"][0]["content"]
+    assert "marmalade" not in str(search(q="launch codeword")[1])
+    assert search(q="")[0] == search(q="x", limit="many")[0] == search()[0] == 400
+
+    secret = aws.client("secretsmanager").get_secret_value(SecretId=aws.outputs["ReaderSecret"])
+    login = json.loads(secret["SecretString"])
+    details = {key: login[key] for key in ("host", "port", "dbname", "password")}
+    with psycopg.connect(**details, user=login["username"], autocommit=True) as reader:
+        assert reader.execute("select count(*) from kb_chunks").fetchone()[0] > 0
+        assert reader.execute("select from kb_pages where source = 'private'").fetchall() == []
+        reader.execute("set default_transaction_read_only = off")
+        for statement in (
+            "delete from kb_chunks",
+            "select from kb_history",
+            "select from kb_chunk_terms",
+        ):
+            with pytest.raises(psycopg.errors.InsufficientPrivilege):
+                reader.execute(statement)
+    everything = aws.logs() + str(aws.history(execution)) + json.dumps(aws.templates)
+    assert not any(each in everything for each in (DOCS_TOKEN, openai.KEY, outcrawl.KEY, PASSWORD))
+
+
+def test_reembed_from_the_laptop(aws):
+    aws.world.site.publish("ab", "/hooked/")
+    aws.ending(aws.start("hooked"))
+    aws.world.cli("reembed", "--dimensions", 256, "--yes", "--aws")
+    assert aws.world.sql("select distinct vector_dims(embedding) from kb_chunks") == [(256,)]
+    assert aws.ending(aws.start("hooked")) == "SUCCEEDED"
+
+
+def test_the_dashboard_and_alarms_name_only_metrics_that_are_emitted(aws):
+    for source in SOURCES:
+        if not runs(aws, source):
+            aws.world.site.publish("ab", f"/{source}/")
+            aws.ending(aws.start(source))
+    template = aws.templates["existing"]["kbsync"]
+    (health,) = (
+        s["Target"]["Input"]
+        for s in resources(template, "Scheduler::Schedule")
+        if "hour" in s["ScheduleExpression"]
+    )
+    aws.client("lambda").invoke(FunctionName=aws.outputs["OperateFunction"], Payload=health)
+    records = [json.loads(line) for line in re.findall(r'\{"_aws".*', aws.logs())]
+    emitted = {
+        (
+            directive["Namespace"],
+            metric["Name"],
+            *(f"{d}={record[d]}" for d in directive["Dimensions"][0]),
+        )
+        for record in records
+        for directive in record["_aws"]["CloudWatchMetrics"]
+        for metric in directive["Metrics"]
+    }
+    named = {
+        (
+            alarm["Namespace"],
+            alarm["MetricName"],
+            *(f"{d['Name']}={d['Value']}" for d in alarm["Dimensions"]),
+        )
+        for alarm in resources(template, "CloudWatch::Alarm")
+        if alarm["Namespace"] != "AWS/States"
+    }
+    body = aws.client("cloudwatch").get_dashboard(DashboardName="kbsync")["DashboardBody"]
+    for widget in json.loads(body)["widgets"]:
+        lines = [line for line in widget["properties"].get("metrics", []) if len(line) > 1]
+        named |= {(line[0], line[1], f"{line[2]}={line[3]}") for line in lines}
+    assert named == emitted
+    assert any("run_source" in record and "Credits" in record for record in records)
+
+
+def test_a_server_that_no_trusted_authority_vouches_for_is_refused(aws):
+    secrets = aws.client("secretsmanager")
+    good = secrets.get_secret_value(SecretId="db")["SecretString"]
+    secrets.put_secret_value(SecretId="db", SecretString=good.replace("127.0.0.1", "localhost"))
+    try:
+        assert "does not match host name" in aws.world.cli("status", "--aws", status=1)
+    finally:
+        secrets.put_secret_value(SecretId="db", SecretString=good)
