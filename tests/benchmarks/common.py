@@ -15,6 +15,7 @@ from tests.standins.site import Reply
 from tests.world import plain_environment
 
 KBSYNC = [sys.executable, "-m", "kbsync"]
+PEERS = Path(__file__).parent / "peers.py"
 
 
 class Timed(NamedTuple):

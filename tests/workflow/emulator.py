@@ -114,14 +114,14 @@ class Emulator(ExitStack):
         )
         return {each["name"]: each["executionArn"] for each in found["executions"]}
 
-    def ending(self, execution):
+    def ending(self, execution, seconds=90):
         workflow = self.client("stepfunctions")
 
         def ended():
             status = workflow.describe_execution(executionArn=execution)["status"]
             return status != "RUNNING" and status
 
-        return wait_for(ended)
+        return wait_for(ended, seconds)
 
     def history(self, execution):
         pages = self.client("stepfunctions").get_paginator("get_execution_history")

@@ -1,5 +1,6 @@
 """The `kbsync` command. Commands import what they need when they run, so that it starts fast."""
 
+import gc
 import os
 import signal
 import sys
@@ -41,6 +42,8 @@ def kbsync() -> None:
 
 
 def main() -> None:
+    # Imports and crawls make many objects and few cycles, so collecting often only costs time.
+    gc.set_threshold(50_000, 10, 10)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         status = kbsync.main(prog_name="kbsync", standalone_mode=False) or 0

@@ -1,6 +1,7 @@
 """The terms that BM25 counts: stemmed words, whole identifiers, and pairs of CJK characters."""
 
 import re
+import threading
 import unicodedata
 import zlib
 from collections import Counter
@@ -12,7 +13,11 @@ import Stemmer
 # Terms are numbered by hash, within the dimensions that a pgvector sparsevec can have.
 TERM_SPACE = 1_000_000_000
 MAX_TERM = 100
+CACHED = 100_000
 
+_STEMMER = Stemmer.Stemmer("english", 0)
+# A stemmer has state.
+_STEMMING = threading.Lock()
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 # Indic vowel signs are part of a word, though not of \w.
 _LETTER = rf"(?:[^\W{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])"
@@ -32,7 +37,8 @@ _STOP_WORDS = frozenset(
 
 
 def term_counts(text: str) -> Counter[int]:
-    return Counter(chain.from_iterable(map(_terms, unicodedata.normalize("NFKC", text).split())))
+    spaced = unicodedata.normalize("NFKC", text).split()
+    return Counter(chain.from_iterable(map(_terms_between_spaces, spaced)))
 
 
 def identifiers(text: str) -> list[str]:
@@ -50,29 +56,34 @@ def term_id(term: str) -> int:
     return zlib.crc32(term.lower().encode()) % TERM_SPACE
 
 
-@lru_cache(maxsize=100_000)
-def _terms(word: str) -> tuple[int, ...]:
-    terms: list[str] = []
-    for token in _TOKEN.findall(word):
-        if _IS_UNSPACED.match(token):
-            terms += [token[index : index + 2] for index in range(len(token) - 1)] or [token]
-        elif len(token) <= MAX_TERM:
-            parts = [part for part in _PART_BREAK.split(token) if part]
-            if parts != [token] or _IDENTIFIER.search(token):
-                terms.append(token)
-            if "." in token:
-                # So that `ray.init` is found in `my.ray.init`, and `max_age` in `job.max_age`.
-                names = token.split(".")
-                terms += [name for name in names if _PART_BREAK.search(name)]
-                if len(names) > 2:
-                    terms += map(".".join, pairwise(names))
-            terms += [_stem(part) for part in parts if part.lower() not in _STOP_WORDS]
-    return tuple(dict.fromkeys(map(term_id, terms)))
+@lru_cache(maxsize=CACHED)
+def _terms_between_spaces(text: str) -> tuple[int, ...]:
+    bare = text.strip("`*\"'()[]{},.:;!?")
+    if bare.isascii() and bare.isalnum():
+        return _terms(bare)
+    return tuple(chain.from_iterable(map(_terms, _TOKEN.findall(text))))
 
 
-def _stem(word: str) -> str:
-    letters = unicodedata.normalize("NFD", word.lower())
-    bare = unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", letters))
-    # A stemmer must not be shared between threads, and one without a cache costs little to make.
-    stem: str = Stemmer.Stemmer("english", 0).stemWord(bare)
-    return stem
+@lru_cache(maxsize=CACHED)
+def _terms(token: str) -> tuple[int, ...]:
+    if _IS_UNSPACED.match(token):
+        return tuple(term_id(token[index : index + 2]) for index in range(max(len(token) - 1, 1)))
+    if len(token) > MAX_TERM:
+        return ()
+    parts = [part for part in _PART_BREAK.split(token) if part]
+    whole = [token] if parts != [token] or _IDENTIFIER.search(token) else []
+    if "." in token:
+        # So that `ray.init` is found in `my.ray.init`, and `max_age` in `job.max_age`.
+        names = token.split(".")
+        whole += [*filter(_PART_BREAK.search, names), *map(".".join, pairwise(names))]
+    stems = (_stem(word) for word in map(str.lower, parts) if word not in _STOP_WORDS)
+    return tuple({*map(term_id, whole), *stems})
+
+
+@lru_cache(maxsize=CACHED)
+def _stem(word: str) -> int:
+    if not word.isascii():
+        letters = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", word))
+        word = unicodedata.normalize("NFC", letters)
+    with _STEMMING:
+        return term_id(_STEMMER.stemWord(word))

@@ -1,6 +1,5 @@
 """Embeds through OpenAI's API, or any endpoint that speaks it."""
 
-import base64
 import random
 import threading
 from array import array
@@ -28,7 +27,7 @@ MAX_WAIT_SECONDS = 60
 
 class _Item(msgspec.Struct):
     index: int
-    embedding: str | list[float]
+    embedding: bytes | list[float]
 
 
 class _Usage(msgspec.Struct):
@@ -63,7 +62,9 @@ class OpenAIEmbedder:
 
     def embed(self, texts: Sequence[str]) -> Embedded:
         total = Embedded()
-        requests = self._fill(texts) if len(texts) > 1 else [list(texts)] * len(texts)
+        # No token is shorter than a byte, so a few short texts need no tokenizer loaded.
+        few = len(texts) <= MAX_INPUTS and len("".join(texts).encode()) <= REQUEST_TOKENS
+        requests = [list(texts)] if few else self._fill(texts)
         for part in self.pool.map(self._embed_or_halve, requests):
             _merge(total, part)
         return total
@@ -156,11 +157,9 @@ class OpenAIEmbedder:
             raise KbsyncError(f"the embedder at {error.request.url} {problem}") from None
 
 
-def _floats(embedding: str | list[float]) -> bytes:
+def _floats(embedding: bytes | list[float]) -> bytes:
     # Some compatible servers ignore `encoding_format`.
-    return (
-        base64.b64decode(embedding) if isinstance(embedding, str) else bytes(array("f", embedding))
-    )
+    return embedding if isinstance(embedding, bytes) else bytes(array("f", embedding))
 
 
 def _message(error: "APIStatusError") -> str:

@@ -21,9 +21,10 @@ from kbsync.steps.plan import plan
 from kbsync.steps.prune import prune
 from kbsync.steps.report import report
 from kbsync.steps.sync import sync
+from kbsync.store import vectors
 from kbsync.store.session import Session
 
-PARALLEL_BATCHES = 6
+PARALLEL_BATCHES = 8
 LEASE_WAIT_SECONDS = 30
 
 log = logging.getLogger(__name__)
@@ -62,6 +63,7 @@ def _new_source(
 def sync_source(context: Context, request: Request) -> SyncReport:
     with context.database.session() as lease:
         run, error = _begin_when_free(context, request, lease), ""
+        _warm_up(context, lease, request)
         try:
             crawl(context.storage, run, context.secrets, progress=context.progress)
             _sync_batches(context, run, plan(context.storage, run))
@@ -80,6 +82,13 @@ def sync_source(context: Context, request: Request) -> SyncReport:
         result = report(context, run, error)
         context.storage.discard(run.folder)
         return result
+
+
+def _warm_up(context: Context, session: Session, request: Request) -> None:
+    """A new source is sure to need the tokenizer, which can load while the crawl waits."""
+    if request.root:
+        embedder = context.embedders[vectors.current_profile(session)]
+        threading.Thread(target=embedder.count, args=([""],), daemon=True).start()
 
 
 def _begin_when_free(context: Context, request: Request, lease: Session) -> Run:

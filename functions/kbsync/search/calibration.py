@@ -9,7 +9,7 @@ from kbsync.store.session import Session
 
 # How much of the knowledge base must have been written or deleted for it to be measured again.
 MUCH_CHANGE = 0.25
-DEVIATIONS = 3.0
+DEVIATIONS = 3.5
 
 
 def recalibrate_if_due(session: Session) -> None:
@@ -21,10 +21,10 @@ def recalibrate_if_due(session: Session) -> None:
     if not due or not profile or not counts.chunks:
         return
     nearest = []
-    for probe in retrieval.probes(session):
-        with retrieval.snapshot(session):
+    with retrieval.snapshot(session):
+        for probe in retrieval.probes(session):
             found = retrieval.candidates(session, probe, Words(), Filters(), nearest=50)
-        nearest += [max(each.cosine for each in found)] if found else []
+            nearest += [max(each.cosine for each in found)] if found else []
     if len(nearest) > 1:
         # Quantiles, so that the few probes which the docs happen to cover do not count.
         low, _, baseline, _, high = statistics.quantiles(nearest, n=6)

@@ -7,14 +7,14 @@ from kbsync.search.query import Weighed
 from kbsync.store.retrieval import Candidate
 
 # Each score is scaled so that its best candidate has 1. This is the weight of BM25 beside that.
-WORDS_WEIGHT = 0.7
+WORDS_WEIGHT = 0.65
 # When no vector is nearer than chance would bring it, the words lead.
 WORDS_WEIGHT_ALONE = 4.0
 # A page's other good chunks add to its best one, each by this much less than the one before.
-SUPPORT = 0.4
-SUPPORTING_CHUNKS = 100
+SUPPORT = 0.6
+SUPPORTING_CHUNKS = 50
 # A page's second result has to beat another page's first by this much.
-REPEAT_PENALTY = 0.8
+REPEAT_PENALTY = 0.6
 
 
 def is_relevant(found: list[Candidate], query: Weighed, calibration: Calibration | None) -> bool:
@@ -39,7 +39,7 @@ def rank(
         return 1 + (each.cosine - nearest) / span + weight * each.bm25 + exact
 
     fused = sorted(((fuse(each), each) for each in found), reverse=True)
-    floor = max(fused[:SUPPORTING_CHUNKS][-1][0], fused[0][0] / 2)
+    floor = max(fused[:SUPPORTING_CHUNKS][-1][0], 0)
     pages = defaultdict(list)
     for score, each in fused:
         pages[each.url].append((max(score, 0), each))

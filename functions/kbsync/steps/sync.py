@@ -1,5 +1,6 @@
 """Step 4, for one batch: chunks, embeds what has no vector yet, and replaces the pages."""
 
+import threading
 from collections.abc import Callable
 
 from kbsync.batches import Batches
@@ -13,6 +14,9 @@ from kbsync.store.pages import ChunkedPage, Labels
 from kbsync.store.session import Session
 
 OVER_BUDGET = "the source's monthly budget of tokens is spent"
+
+# Batches in one process take turns, so that one's requests are out while the next is being cut.
+_CHUNKING = threading.Lock()
 
 
 def sync(
@@ -81,6 +85,15 @@ class _Slice:
 
     def sync(self) -> dict[str, str]:
         """Returns the pages that keep their old copy, each with the reason."""
+        with _CHUNKING:
+            self._chunk()
+        self._embed()
+        while self._spread_failures():
+            self._embed()
+        self._commit()
+        return self.failed
+
+    def _chunk(self) -> None:
         for url, task in self.tasks.items():
             if task.action != "refresh" and url not in self.bodies:
                 self.failed[url] = "its stored copy was removed during the run"
@@ -88,12 +101,6 @@ class _Slice:
                 self.all_chunks[url] = self.vectoriser.chunks(
                     task.fingerprint.title, self.bodies[url]
                 )
-        while True:
-            self._embed()
-            if not self._spread_failures():
-                break
-        self._commit()
-        return self.failed
 
     def _chunks(self, task: Task) -> list[Chunk]:
         if task.url in self.failed:

@@ -34,9 +34,11 @@ def simplify_code(main: Element) -> None:
 def _unwrap_numbered(table: Element) -> None:
     """Highlighters set line numbers beside the code in a table of two cells."""
     cells = table.find_all("td", limit=3)
-    if len(cells) == 2 and _only_numbers(cells[0]) and not table.select_one("th"):
-        cells[1].tag = "div"
-        table.replace_with(Element("div", {"class": table.attr("class") or ""}, [cells[1]]))
+    if len(cells) == 2 and _only_numbers(cells[0]) and len(titles := table.select("th")) < 2:
+        parts = [*titles, cells[1]]
+        for part in parts:
+            part.tag = "div"
+        table.replace_with(Element("div", {"class": table.attr("class") or ""}, parts))
 
 
 def _only_numbers(element: Element) -> bool:

@@ -15,8 +15,9 @@ _CHROME = (
 )
 _CHROME_NAME = re.compile(
     r"(?:(?:site|page|top|main|global|left|right|side|docs?)[-_]?)?"
-    r"(?:nav|navbar|navigation|menu|sidebar|sidenav|breadcrumbs?|footer|toc|pagination|pager"
-    r"|feedback|cookies?[-_]\w+|skip[-_]link|edit[-_](?:this[-_])?(?:page|link)|last[-_]updated)",
+    r"(?:nav(?:bar|igation|header|footer)?|menu|sidebar|sidenav|breadcrumbs?|footer|toc|pager"
+    r"|feedback|cookies?[-_]\w+|skip[-_]link|edit[-_](?:this[-_])?(?:page|link)|last[-_]updated)"
+    r"|pagination|(?:site|page)[-_]header|[\w-]*toc[-_]mobile",
     re.IGNORECASE,
 )
 
@@ -32,7 +33,7 @@ def main_content(document: Document, generator: Generator | None, selector: str)
     elif generator and (found := document.select_one(generator.main)):
         main = found
     else:
-        main = _by_landmarks(body)
+        main = _by_landmarks(body, text_of(document.select_one("title") or Element("title")))
         _drop_unknown_chrome(main)
     main.remove(_CHROME)
     if generator and generator.chrome:
@@ -47,7 +48,7 @@ def _outermost(elements: list[Element]) -> list[Element]:
     return [element for element in elements if chosen.isdisjoint(element.ancestors)]
 
 
-def _by_landmarks(body: Element) -> Element:
+def _by_landmarks(body: Element, document_title: str) -> Element:
     for rank, landmark in enumerate(_LANDMARKS):
         found = _outermost(body.select(landmark))
         if len(found) != 1:
@@ -55,7 +56,8 @@ def _by_landmarks(body: Element) -> Element:
         # An article or a class name may mark only a teaser, so it must hold most of the prose.
         if rank == 0 or _prose(found[0]) * 2 > _prose(body):
             title = body.select_one("h1")
-            if title and not found[0].select_one("h1") and not title.closest("nav, body > header"):
+            names_page = title and document_title.startswith(text_of(title))
+            if title and names_page and not found[0].select_one("h1"):
                 found[0].insert(0, title)
             return found[0]
     return body

@@ -20,8 +20,11 @@ def simplify_tables(main: Element) -> None:
             table.insert_before(caption)
         groups = [table, *child_elements(table, "thead", "tbody", "tfoot")]
         rows = [row for group in groups for row in child_elements(group, "tr")]
-        for code in table.select("pre"):
-            if "\n" not in code.text:
+        lines = table.select("pre")
+        if not any("\n" in code.text for code in lines) and not table.select_one(
+            f"table, {HEADINGS}"
+        ):
+            for code in lines:
                 code.replace_with(Element("p", None, [Element("code", None, [Text(code.text)])]))
         if table.select_one(f"pre, table, {HEADINGS}") or table.attr("role") == "presentation":
             table.replace_with(_as_blocks(budget.grid(rows)))

@@ -1,0 +1,72 @@
+"""Tokens and credits over a replay of real edits, each night a full redeploy.
+
+python -m tests.benchmarks.history PEERS_PYTHON HISTORY.jsonl.gz [TOOL ...]
+
+Each line of HISTORY has `night`, `path` and `markdown`, which is null for a deletion. Night 0,
+the first sync, is not counted.
+"""
+
+import re
+import sys
+from itertools import groupby
+
+from tests.benchmarks.common import PEERS, postgres, read_records, table, timed
+from tests.standins.site import article, html
+from tests.world import World
+
+
+def replay(world, records, run):
+    texts, tokens, credits = {}, [], []
+    for _, edits in groupby(records, key=lambda record: record["night"]):
+        for edit in edits:
+            texts["/docs/" + re.sub(r"(index)?\.md$", "", edit["path"])] = edit["markdown"]
+        texts = {path: text for path, text in texts.items() if text is not None}
+        texts.setdefault("/docs/", article("home"))
+        world.site.pages = {
+            path: html(text, sorted(texts), title=_title(text)) for path, text in texts.items()
+        }
+        world.site.deploy += 1
+        world.openai.tokens = 0
+        world.outcrawl.bought.clear()
+        run()
+        tokens.append(world.openai.tokens)
+        credits.append(len(world.outcrawl.bought))
+    return f"{sum(tokens[1:]):,}", f"{sum(credits[1:]):,}"
+
+
+def _title(markdown):
+    heading = re.search(r"(?m)^# (.*)", markdown)
+    return heading[1] if heading else "Docs"
+
+
+def main(peers_python, history, *only):
+    records = sorted(read_records(history), key=lambda record: record["night"])
+    table(("tool", "tokens", "credits", "equal to a sync from scratch"))
+    with postgres() as (server, home):
+        for tool in only or ("kbsync", "langchain", "loop"):
+            with World(server, home, "outcrawl") as world:
+                world.openai.shuffled = False
+                if tool == "kbsync":
+                    spent = replay(world, records, lambda world=world: _sync(world))
+                    table((tool, *spent, world.chunks() == world.from_scratch()))
+                else:
+                    command = [peers_python, PEERS, tool, "outcrawl", world.site.url()]
+                    table(
+                        (
+                            tool,
+                            *replay(
+                                world, records, lambda w=world, c=command: timed(c, w.environment)
+                            ),
+                            "",
+                        )
+                    )
+
+
+def _sync(world):
+    report = world.sync(days=1)
+    if report.outcome != "done":
+        print(report.run, report.error, report.holds, report.failed)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,166 @@
+"""Every command's time and memory, on sites of different sizes.
+
+python -m tests.benchmarks.wide commands HTML_FOLDER [LIMIT]
+python -m tests.benchmarks.wide workflow HTML_FOLDER
+python -m tests.benchmarks.wide plan COUNT
+
+The stand-ins add no latency here, so the times are kbsync's own.
+"""
+
+import json
+import random
+import re
+import sys
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from kbsync.batches import Batches, FolderStorage
+from kbsync.config import Source
+from kbsync.records import Crawl, Fingerprint, Job, Known, Outcome, Span, Trail, Visit, pack_links
+from tests.benchmarks.common import KBSYNC, postgres, table, timed
+from tests.standins.site import Reply, Site
+from tests.workflow.emulator import DATABASE_SECRET, Emulator
+from tests.workflow.synth import synthesize
+from tests.world import World
+
+ROOT = "https://example.com/docs/"
+
+
+def commands(folder, limit=20_000):
+    with (
+        postgres() as (server, home),
+        Site(folder) as site,
+        World(server, home, site=site) as world,
+    ):
+        url = site.url("/")
+
+        def run(name, *arguments):
+            result = timed([*KBSYNC, *arguments], world.environment)
+            summary = re.search(r"\d+ pages read.*", result.output)
+            table(
+                (
+                    name,
+                    f"{result.seconds:.2f}",
+                    f"{result.megabytes:.0f}",
+                    summary[0] if summary else "",
+                )
+            )
+
+        table(("command", "seconds", "peak MB", ""))
+        run("--help", "--help")
+        run("map", "map", url, "--limit", limit)
+        run("sync, first", "sync", url, "--limit", limit)
+        run("sync, quiet", "sync")
+        ((page, title),) = world.sql(
+            "select url, title from kb_pages order by length(url) desc limit 1"
+        )
+        path = page.removeprefix(site.origin)
+        site.pages[path] = Reply(
+            re.sub(rb"(</h[12]>)", rb"\1<p>A new fact.</p>", site.reply(path).body, count=1)
+        )
+        site.deploy += 1
+        run("sync --dry-run, redeployed", "sync", "--dry-run")
+        run("sync, redeployed with one edit", "sync")
+        (home / "questions").write_text(
+            "\n".join([json.dumps({"question": title, "gold": page})] * 20)
+        )
+        for arguments in (
+            ["search", title],
+            ["eval", home / "questions"],
+            ["status"],
+            ["changes"],
+            ["prune"],
+        ):
+            run(arguments[0], *arguments)
+        run("trace", "trace", page)
+        run("restore", "restore", page)
+        run("reembed", "reembed", "--dimensions", 512, "--yes")
+        run("forget", "forget", url, "--yes")
+
+
+def workflow(folder):
+    with TemporaryDirectory() as name, Emulator(Path(name)) as aws, Site(folder) as site:
+        config = f'[[source]]\nname = "docs"\nurl = "{site.url("/")}"\ncrawler = "http"\n'
+        config += f'[aws.database]\nsecret = "{DATABASE_SECRET}"'
+        aws.deploy(
+            Path(name, "stack"), synthesize(Path(name), stack=config)["stack"], crawl_seconds=720
+        )
+        aws.world.cli("aws", "keys")
+        table(("night", "seconds", "Lambda GB-seconds", "history events", "largest state, bytes"))
+        for number, night in enumerate(("first", "quiet"), 1):
+            started = time.perf_counter()
+            execution = aws.start("docs")
+            assert aws.ending(execution, 1800) == "SUCCEEDED"
+            seconds, history = time.perf_counter() - started, aws.history(execution)
+            records = map(json.loads, re.findall(r'\{"_aws".*', aws.logs()))
+            used = sum(sum(r.get("LambdaGbSeconds", [])) for r in records if r.get("run") == number)
+            largest = max(
+                len(e.get("stateExitedEventDetails", {}).get("output", "")) for e in history
+            )
+            table((night, f"{seconds:.1f}", f"{used:.1f}", len(history), largest))
+        for status in Path("/proc").glob("[0-9]*/status"):
+            if handler := re.search(
+                r"awslambdaric\0(\w+)", (status.parent / "cmdline").read_text()
+            ):
+                print(handler[1], re.search(r"VmHWM:\s*(.*)", status.read_text())[1])
+
+
+def plan(count):
+    """Pages of ten sections and fifty links. One in ten is made from a template."""
+    rng, count = random.Random(0), int(count)
+    template = rng.randbytes(8 * 8), rng.randbytes(4 * 48)
+    known = []
+    for number in range(count):
+        sections, minhash = template if number % 10 == 0 else (b"", b"")
+        content = Fingerprint(
+            rng.randbytes(32).hex(),
+            f"Page {number}",
+            "en",
+            text=rng.getrandbits(63),
+            shape=rng.getrandbits(63),
+            sections=sections + rng.randbytes(80 - len(sections)),
+            minhash=minhash + rng.randbytes(256 - len(minhash)),
+            words=rng.randrange(100, 3000),
+            headings=10,
+            lead=f"Page {number}",
+        )
+        links = pack_links(f"{ROOT}part{n % 100}/page{n}" for n in rng.sample(range(count), 50))
+        known.append(
+            Known(
+                f"{ROOT}part{number % 100}/page{number}", content, Trail("1", '"etag"', links=links)
+            )
+        )
+    table(("plan", "seconds", "peak MB"))
+    for night, stored in (("first sync", []), ("every page known", known)):
+        with TemporaryDirectory() as folder:
+            batches = Batches(FolderStorage(Path(folder)), "run")
+            visits = [
+                Visit(
+                    p.url,
+                    Outcome.READ,
+                    via=ROOT,
+                    fingerprint=p.fingerprint,
+                    trail=p.trail,
+                    body=Span("b", 0, 1),
+                )
+                for p in known
+            ]
+            blobs = range(0, count, 2000)
+            for blob, start in enumerate(blobs):
+                batches.write(f"visits-{blob}", visits[start : start + 2000])
+            batches.write("job", Job(Source(ROOT), "http", datetime.now(UTC)))
+            batches.write("crawl", Crawl(ROOT, known[0].url, visit_blobs=len(blobs)))
+            batches.write("known", stored)
+            code = (
+                "from pathlib import Path; from kbsync.batches import FolderStorage\n"
+                "from kbsync.records import Run; from kbsync.steps.plan import plan\n"
+                f"plan(FolderStorage(Path({folder!r})), Run(1, 'docs', 'run'))"
+            )
+            result = timed([sys.executable, "-c", code], {})
+            table((night, f"{result.seconds:.1f}", f"{result.megabytes:.0f}"))
+
+
+if __name__ == "__main__":
+    {"commands": commands, "workflow": workflow, "plan": plan}[sys.argv[1]](*sys.argv[2:])
