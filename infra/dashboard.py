@@ -59,7 +59,8 @@ class Dashboard(Construct):
                 query_lines=[
                     "filter ispresent(run_source)",
                     f"stats max(@timestamp) as ended, sum({Metric.CREDITS}) as credits, "
-                    f"sum({Metric.TOKENS}) as tokens, sum({Metric.LAMBDA_GB_SECONDS}) as gb_seconds, "
+                    f"sum({Metric.TOKENS}) as tokens, "
+                    f"sum({Metric.LAMBDA_GB_SECONDS}) as gb_seconds, "
                     f"{total} as dollars by run_source, run",
                     "sort run desc",
                     "limit 100",

@@ -1,4 +1,4 @@
-"""A Lambda for one handler. It starts with the right to log, and each grant is asked for by name."""
+"""A Lambda for one handler. It may only log, until each grant is asked for by name."""
 
 from typing import Self
 
@@ -37,6 +37,7 @@ class Handler(lambda_.Function):
         megabytes: int = 1769,
     ) -> None:
         principal = iam.ServicePrincipal("lambda.amazonaws.com")
+        self._role = iam.Role(scope, f"{module.capitalize()}Role", assumed_by=principal)
         super().__init__(
             scope,
             module.capitalize(),
@@ -46,7 +47,7 @@ class Handler(lambda_.Function):
             architecture=lambda_.Architecture.ARM_64,
             timeout=Duration.seconds(seconds),
             memory_size=megabytes,
-            role=iam.Role(scope, f"{module.capitalize()}Role", assumed_by=principal),
+            role=self._role,
             log_group=log_group,
             environment={"STACK_NAME": Stack.of(scope).stack_name},
         )
@@ -58,8 +59,8 @@ class Handler(lambda_.Function):
     def allow(self, actions: list[str], *resources: str, wildcard: str = "") -> Self:
         """`wildcard` is the reason that a resource has one."""
         self.add_to_role_policy(iam.PolicyStatement(actions=actions, resources=list(resources)))
-        for resource in resources if wildcard and self.role else ():
-            accept(self.role, f"IAM5[Resource::{finding_name(self, resource)}]", wildcard)
+        for resource in resources if wildcard else ():
+            accept(self._role, f"IAM5[Resource::{finding_name(self, resource)}]", wildcard)
         return self
 
     def reads_keys(self, keys: Keys, *names: str) -> Self:

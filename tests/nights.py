@@ -118,7 +118,8 @@ class Nights:
         self.broken.clear()
         if self.night().holds:
             assert self.night(confirm=True).outcome == "done"
-        assert self.world.chunks() == self.world.from_scratch()
+        incremental, scratch = self.world.chunks(), self.world.from_scratch()
+        assert incremental == scratch, set(incremental) ^ set(scratch)
         self.night()
         assert (self.world.openai.requests, self.world.outcrawl.bought) == ([], [])
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+from msgspec.structs import replace
 
 from kbsync.content.text import without_links
 from kbsync.embed.local import LocalEmbedder
@@ -72,32 +73,29 @@ def fill(session, real):
 
 
 def measure(session, questions, filters, matrix, digests, sources):
-    _, calibration = retrieval.model(session)
     allowed = sources == filters.source if filters.source else np.ones(len(digests), bool)
+    asked = [(text, vectors.to_vector(bytes(floats)), floats) for text, floats in questions]
+
+    def search(text, vector):
+        with retrieval.snapshot(session):
+            _, calibration = retrieval.model(session)
+            # Nothing is declined, so that every search is timed in full.
+            accepting = replace(calibration, threshold=calibration.baseline - 1)
+            return searching.find(session, text, vector, accepting, 10, filters)
+
     times, nearest, final = [], [], []
-    for number, (text, floats) in enumerate(questions):
-        vector = vectors.to_vector(bytes(floats))
-
-        def search(text=text, vector=vector):
-            with retrieval.snapshot(session):
-                retrieval.model(session)
-                return searching.find(session, text, vector, calibration, 10, filters)
-
+    for text, vector, _ in asked * 2:
         started = time.perf_counter()
-        results = search()
+        search(text, vector)
         times.append(1000 * (time.perf_counter() - started))
+    for _, vector, floats in asked:
         exact = digests[np.argsort(-np.where(allowed, matrix @ floats, -1))[:10]]
         found = {each.digest for each in retrieval.candidates(session, vector, Words(), filters)}
         nearest += [digest in found for digest in exact]
-        if number % 3 == 0:
-            with (
-                patch.multiple("kbsync.search.query", SCORED_CHUNKS=10**9, COMMONEST_FINDER=10**9),
-                patch.multiple(retrieval, FEWEST_COMPARED=CHUNKS),
-            ):
-                final += [
-                    any(r.url == e.url and r.content == e.content for r in results)
-                    for e in search()
-                ]
+    for text, vector, _ in asked[::6]:
+        found = {(result.url, result.content) for result in search(text, vector)}
+        with patch.object(retrieval, "FEWEST_COMPARED", CHUNKS):
+            final += [(result.url, result.content) in found for result in search(text, vector)]
     p50, p95 = np.percentile(times, [50, 95])
     return f"{p50:.0f}", f"{p95:.0f}", f"{np.mean(nearest):.1%}", f"{np.mean(final):.1%}"
 

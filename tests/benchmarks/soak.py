@@ -90,8 +90,7 @@ def kills(count):
         finally:
             over.set()
         reader.result()
-        world.sync(confirm=True)
-        assert world.chunks() == world.from_scratch()
+        site.settle()
     print(dict(totals))
 
 

@@ -44,7 +44,7 @@ def test_the_config_takes_over_a_source_and_dropping_it_deletes_nothing(world):
     world.cli("forget", "guide", typed="n\n", status=1)
     world.cli("forget", "guide", typed="y\n")
     assert (world.chunks(), sources(world)) == ([], {})
-    assert world.sql("select distinct chunks from kb_term_counts where term > -3") == [(0,)]
+    assert world.sql("select term from kb_term_counts where term > -3") == []
 
 
 def test_one_unreachable_source_does_not_stop_another(world):

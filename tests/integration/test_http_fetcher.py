@@ -150,3 +150,14 @@ def test_secret_headers_follow_no_redirect_to_another_host(world):
         world.environment["TOKEN"] = "s3cret"
         assert "headers must not reach" in world.sync(headers={"X-Key": "${TOKEN}"}).error
         assert other.requests == []
+
+
+def test_a_public_source_inside_a_private_one_uncovers_nothing(world):
+    world.environment["TOKEN"] = "s3cret"
+    world.site.publish(["inner/", "inner/secret"])
+    world.sync(headers={"X-Key": "${TOKEN}"})
+    world.site.pages["/docs/inner/secret"] = Reply(status=401)
+    world.sync("/docs/inner/", "inner")
+    assert world.sql("select distinct url from kb_chunks where not hidden") == [
+        (world.site.url("/docs/inner/"),)
+    ]

@@ -259,3 +259,16 @@ def test_restore_outlasts_the_next_sync_until_the_site_changes(world):
     assert world.chunks() == world.from_scratch()
     del world.site.pages["/docs/p0"]
     assert world.sync().removed == 1
+
+
+def test_a_host_that_answers_403_for_a_deleted_page_can_be_confirmed(world):
+    world.site.publish(NAMES[1:])
+    world.site.pages["/docs/p0"] = Reply(status=403)
+    assert held(world.sync()) == ["p0"]
+    assert world.sync(confirm=True).removed == 1
+
+
+def test_a_page_that_gains_a_slash_moves(world):
+    world.site.pages["/docs/p0/"] = world.site.pages.pop("/docs/p0")
+    report = world.sync()
+    assert (report.outcome, report.moved, world.openai.texts) == ("done", 1, [])

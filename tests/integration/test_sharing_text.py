@@ -80,3 +80,15 @@ def test_text_is_shared_only_within_a_source_version_and_language(world):
     world.sync()
     world.sync("/other/", "other")
     assert world.holding(AUTH) == ["/docs/british", "/docs/e00", "/docs/v1/e", "/other/"]
+
+
+def test_a_page_with_every_section_of_a_template_is_no_whole_site_copy(world):
+    sections = [f"## Topic {n}\n\n{prose(('topic', n), 120)}" for n in range(4)]
+    pages = {f"part{n}": sections[n : n + 2] for n in range(4)} | {"full": sections}
+    for name, chosen in pages.items():
+        world.site.pages[f"/docs/{name}"] = html(
+            "\n\n".join([f"# {name}\n\nOnly {name}.", *chosen])
+        )
+    world.site.publish([*NAMES, *pages])
+    world.sync()
+    assert world.holding("Only full.") == ["/docs/full"]

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -71,9 +73,8 @@ def test_overlap_stays_within_a_section():
     sentences = [f"Sentence number {n} says little." for n in range(40)]
     *long, short = chunks(f"# A\n\n{' '.join(sentences)}\n\n# B\n\nEnd.", overlap=12)
     assert all(
-        before.content.endswith(after.content.split("\n")[0])
-        for before, after in zip(long, long[1:], strict=False)
-    )  # noqa: RUF007
+        before.content.endswith(after.content.split("\n")[0]) for before, after in pairwise(long)
+    )
     assert (len(long) > 2, short.content) == (True, "End.")
 
 

@@ -18,6 +18,7 @@ VERSION = 1
 CountTokens = Callable[[Sequence[str]], list[int]]
 
 MAX_NESTING = 8
+MIN_ROOM = 12
 _FENCE = re.compile(r" {0,3}(`{3,}|~{3,})")
 _MARKER = re.compile(r" *(?:[-*+]|\d+[.)]) ?")
 _SENTENCE_END = re.compile(r"(?<=[.!?]\s)|(?<=[。！？])")
@@ -58,9 +59,7 @@ class Chunker:
             if tokens <= self.budget:
                 parts = [("\n\n".join(block.text for block in section.blocks), text, tokens)]
             else:
-                contents = self._divide(section, self.budget - self.count([context])[0])
-                embedded = [context + without_links(content) for content in contents]
-                parts = list(zip(contents, embedded, self.count(embedded), strict=True))
+                parts = self._parts(context, section.blocks, self.budget - self.count([context])[0])
             chunks += [Chunk(heading, section.anchor, *part, identity) for part in parts]
         return list(dict.fromkeys(chunks))
 
@@ -79,9 +78,23 @@ class Chunker:
                 context = context[len(context) // 4 + 1 :]
         return f"{context}\n\n" if context else ""
 
-    def _divide(self, section: Section, room: int) -> list[str]:
+    def _parts(self, context: str, blocks: list[Block], room: int) -> list[tuple[str, str, int]]:
+        """Each part's content, the text to embed and its tokens."""
+        contents = self._divide(blocks, room)
+        texts = [context + without_links(content) for content in contents]
+        parts = []
+        for content, text, tokens in zip(contents, texts, self.count(texts), strict=True):
+            if tokens <= self.budget or room < 2:
+                parts.append((content, text, tokens))
+            else:
+                # Pieces can take more tokens together than apart. With little room, structure goes.
+                again = blocks_of(content) if room > MIN_ROOM else [Block("Paragraph", content)]
+                parts += self._parts(context, again, room * 3 // 4)
+        return parts
+
+    def _divide(self, blocks: list[Block], room: int) -> list[str]:
         overlap = min(self.overlap, room // 4)
-        pieces = self._fit(section.blocks, room - overlap, 0)
+        pieces = self._fit(blocks, room - overlap, 0)
         contents = []
         lead_in = ""
         for run in _runs(pieces, room - overlap):
@@ -175,7 +188,7 @@ class Chunker:
         return ["| " + " | ".join(row) + " |" for row in rows or [cells]]
 
     def _cut(self, text: str, room: int, measure: CountTokens, level: int = 0) -> list[str]:
-        room = max(room, 8)
+        room = max(room, 1)
         if level < len(_CUTS):
             parts = [part for part in _CUTS[level].split(text) if part]
         else:

@@ -10,7 +10,7 @@ _LABEL = r"(?:[^\[\]\\]++|\\.|\[[^\[\]]*+\](?:" + _TARGET + r")?)*+"
 # with a plain character, which lets the engine skip ahead to the next one.
 _MARKUP = re.compile(
     r"`(?:``(`*+)[^`\n]*+\n(?s:.*?)(?:```\1|\Z)|`[^`][^\n]{0,1000}?``|[^`\n]++`|`*+)"
-    r"|~~(?:~(~*+)[^\n]*+\n(?s:.*?)(?:~~~\2|\Z)|~*+)"
+    r"|~~(?:~(~*+)[^\n]*+(?s:.*?)(?:~~~\2|\Z)|~*+)"
     r"|\\(?P<escaped>[\\`*_\[\]<>#+.!|~&-])"
     rf"|!\[(?P<alt>{_LABEL})\]{_TARGET}|\[(?P<label>{_LABEL})\]{_TARGET}"
 )

@@ -41,12 +41,9 @@ class Buyer:
         self.would_buy = 0
         self.today = job.now.toordinal()
 
-    def is_due(self, url: str) -> bool:
+    def _is_due(self, known: Known) -> bool:
         """Each page has its day in the month to be read again, whatever the free look says."""
-        known = self.looker.reusable(url)
-        if not known:
-            return False
-        days_since_its_day = (self.today - digest(url_key(url))) % REREAD_DAYS
+        days_since_its_day = (self.today - digest(url_key(known.url))) % REREAD_DAYS
         return known.trail.paid_on < self.today - days_since_its_day
 
     async def complete(self, look: Look) -> Look:
@@ -55,7 +52,8 @@ class Buyer:
         if visit.outcome != Outcome.READ and not look.refused:
             return look
         known = self.looker.reusable(url)
-        if known and visit.trail and visit.outcome == Outcome.READ and not self.is_due(url):
+        # Only a page that was read has a trail.
+        if known and known.url == url and visit.trail and not self._is_due(known):
             if look.page is None:
                 return look
             if known.trail.evidence in _evidence(look):

@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     from kbsync.crawl.outcrawl import OutcrawlClient
 
 VISITS_PER_BLOB = 2_000
-# Broken links and redirects do not count as pages, but they too must end.
-REQUESTS_PER_PAGE = 4
 # How long visits under way may take once the deadline has come.
 GRACE_SECONDS = 60
 
@@ -54,7 +52,7 @@ class Crawler:
         self.buyer = Buyer(job, looker, client) if job.crawler == "outcrawl" else None
         self.scope = Scope(job, self.crawl.root, self.crawl.editions)
         addresses = {key: page.url for key, page in looker.known.items()}
-        self.frontier = Frontier(self.state, self.scope, addresses)
+        self.frontier = Frontier(self.state, self.scope, addresses, job.limit)
         self.live = sorted(page.url for page in looker.known.values() if not page.left_out)
         self.bodies = BodyWriter(batches, checkpoint.body_blobs)
         self.visits: list[Visit] = []
@@ -106,7 +104,7 @@ class Crawler:
             started = self.state.requests + len(self.active)
             if self.state.pages + pending >= self.job.limit:
                 return False
-            if started >= REQUESTS_PER_PAGE * self.job.limit + 100:
+            if started >= self.frontier.most_requests:
                 return False
         return self._streaming() or len(self.active) < 2 * max(self.job.source.concurrency, 16)
 

@@ -15,6 +15,7 @@ MAX_DEPTH = 1_000
 # Links from one date or query to the next, as in a calendar.
 MAX_SERIES = 200
 MAX_SKIPPED = 50_000
+REQUESTS_PER_PAGE = 4
 
 _SERIAL = re.compile(r"\?|\d{4}[-/]\d")
 
@@ -52,9 +53,13 @@ class FrontierState(Struct):
 
 
 class Frontier:
-    def __init__(self, state: FrontierState, scope: Scope, known: dict[str, str]) -> None:
+    def __init__(
+        self, state: FrontierState, scope: Scope, known: dict[str, str], limit: int
+    ) -> None:
         self.state = state
         self.scope = scope
+        # Broken links and redirects do not count as pages, but they too must end.
+        self.most_requests = REQUESTS_PER_PAGE * limit + 100
         # The stored address of each key, which is tried first.
         self.known = known
         # Visits that took no request, for the caller to record.
@@ -63,6 +68,9 @@ class Frontier:
         self._met: set[str] = set()
 
     def follow(self, parent: Lead, links: list[str]) -> None:
+        if len(self.state.waiting) + len(self.state.markdown) > 2 * self.most_requests:
+            # The limit will end this crawl before those that wait have had their turn.
+            return
         new = [link for link in links if link not in self._met]
         pattern = _pattern(parent.url) if new and _SERIAL.search(parent.url) else None
         for link in new:

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from kbsync.config import Secrets, Source, reveal
 from kbsync.crawl.editions import is_numbered
 from kbsync.crawl.looking import Look, Looker
-from kbsync.crawl.site import MAX_REDIRECTS, NoAnswer, Site
+from kbsync.crawl.site import MAX_REDIRECTS, Site
 from kbsync.crawl.urls import (
     folder_key,
     is_sign_in,
@@ -43,11 +43,11 @@ async def locate(job: Job, secrets: Secrets) -> str:
     for _ in range(MAX_REDIRECTS):
         async with open_site(job.source, url, secrets) as site:
             try:
-                await site.read_robots()
-            except Unreadable as error:
+                await read_robots(site)
+            except TransientError:
                 if job.crawler == "outcrawl":
                     return url
-                raise unreachable(url, error) from None
+                raise
             look = await Looker(job, site, {}).look(url)
         visit = look.visit
         if visit.outcome != Outcome.REDIRECT:
@@ -59,9 +59,12 @@ async def locate(job: Job, secrets: Secrets) -> str:
     raise KbsyncError(f"{typed} redirects more than {MAX_REDIRECTS} times")
 
 
-def unreachable(url: str, error: Exception) -> KbsyncError:
-    kind = TransientError if isinstance(error, NoAnswer) else KbsyncError
-    return kind(f"cannot crawl {origin_of(url)}: {error}")
+async def read_robots(site: Site) -> None:
+    """The first request of a crawl, and so the one that finds a site to be down."""
+    try:
+        await site.read_robots()
+    except Unreadable as error:
+        raise TransientError(f"cannot crawl {site.origin}: {error}") from None
 
 
 def _root(typed: str, look: Look) -> str:

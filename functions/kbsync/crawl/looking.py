@@ -72,6 +72,9 @@ class Looker:
             raise Unreadable("a redirect loop")
         except Unreadable as error:
             return Look(Visit(url, Outcome.FAILED, str(error)), refused=isinstance(error, NoAnswer))
+        except (ValueError, RecursionError) as error:
+            # A parser that trips over one page must not end the run.
+            return Look(Visit(url, Outcome.FAILED, f"cannot be read: {error!r}"))
 
     def reusable(self, url: str) -> Known | None:
         """The stored page, if its trail can stand in for reading it."""

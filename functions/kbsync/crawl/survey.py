@@ -6,13 +6,13 @@ from msgspec import Struct
 
 from kbsync.content.text import digest
 from kbsync.crawl.editions import CURRENT_NAMES, Evidence, choose_editions, trees_of
-from kbsync.crawl.locating import unreachable
+from kbsync.crawl.locating import read_robots
 from kbsync.crawl.looking import Look, Looker
 from kbsync.crawl.scope import NOT_A_PAGE, OTHER_HOST, OUTSIDE, Scope
 from kbsync.crawl.site import MAX_REDIRECTS
 from kbsync.crawl.sitemaps import SiteLists
 from kbsync.crawl.urls import folder_key, is_sign_in, origin_of, spellings, url_key
-from kbsync.errors import Unreadable
+from kbsync.errors import TransientError
 from kbsync.records import Crawl, Editions, Job, Outcome
 
 MAX_PEEKS = 40
@@ -33,10 +33,10 @@ async def survey(job: Job, root: str, looker: Looker) -> Survey:
     scope = Scope(job, root, Editions())
     by_config = not (job.source.include or job.source.exclude)
     try:
-        await looker.site.read_robots()
-    except Unreadable as error:
+        await read_robots(looker.site)
+    except TransientError:
         if job.crawler == "http":
-            raise unreachable(root, error) from None
+            raise
         return Survey(crawl, {root: ""}, blind=True, plain=by_config)
 
     lists = SiteLists(looker.site, root)

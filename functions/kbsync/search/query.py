@@ -60,7 +60,7 @@ def weigh(session: Session, query: str) -> Weighed:
     known = [term for term in map(term_id, identifiers(query)) if term in counts.terms]
     rare = [t for t in known if counts.terms[t] <= max(RARE_CHUNKS, RARE_SHARE * counts.chunks)]
     return Weighed(
-        Words({term: weight(term) for term in rarest}, finders, rare, counts.average_length),
+        Words({term: weight(term) for term in rarest}, finders, rare, terms, counts.average_length),
         CONVINCING[is_unspaced(query)] * sum(map(weight, terms)) or math.inf,
         min(1, len(rare) / len(query.split())) if rare else 0,
     )

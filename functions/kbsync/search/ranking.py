@@ -19,7 +19,8 @@ REPEAT_PENALTY = 0.6
 
 def is_relevant(found: list[Candidate], query: Weighed, calibration: Calibration | None) -> bool:
     return _is_near(found, calibration) or any(
-        each.has_identifier or each.bm25 >= query.convincing for each in found
+        each.has_identifier or each.has_every_term or each.bm25 >= query.convincing
+        for each in found
     )
 
 

@@ -179,7 +179,7 @@ def _job(
         root=stored.root,
         previous_root=stored.previous_root,
         other_roots=roots,
-        taken=[url for url, owner in foreign if owner and is_pdf(url)],
+        taken=[url for url, owner in foreign.items() if owner and is_pdf(url)],
         number=stored.crawls + 1,
         pipeline=pipeline(profile),
         full=request.full,
@@ -195,6 +195,7 @@ def _pages_to_claim(session: Session, job: Job, former_name: str) -> list[str]:
     inner = [key for key in map(folder_key, job.other_roots.values()) if is_under(key, root)]
     return (sources.urls_of(session, former_name) if former_name else []) + [
         url
-        for url, _ in sources.foreign_pages(session, job.source.name, root)
+        # A private page passes to a public source only once that has read it for itself.
+        for url in sources.foreign_pages(session, job.source.name, root, job.source.hidden)
         if is_under(url_key(url), root) and not any(is_under(url_key(url), key) for key in inner)
     ]

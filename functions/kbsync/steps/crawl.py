@@ -10,7 +10,7 @@ from kbsync.batches import Batches, Storage
 from kbsync.config import Secrets
 from kbsync.crawl.crawler import Checkpoint, Crawler
 from kbsync.crawl.frontier import FrontierState, Lead
-from kbsync.crawl.locating import locate, open_site
+from kbsync.crawl.locating import locate, open_site, read_robots
 from kbsync.crawl.looking import Looker
 from kbsync.crawl.survey import survey
 from kbsync.crawl.urls import folder_key, url_key
@@ -55,7 +55,7 @@ async def _crawl(batches: Batches, secrets: Secrets, deadline: float, progress: 
             checkpoint = Checkpoint(found.crawl, FrontierState(), found.blind, stream)
             _announce(job, known, seeds)
         elif not checkpoint.blind:
-            await site.read_robots()
+            await read_robots(site)
         client = _open_outcrawl(job, secrets, batches)
         crawler = Crawler(job, checkpoint, looker, client, batches)
         for url, listed_in in seeds.items():

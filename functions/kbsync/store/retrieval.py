@@ -38,6 +38,7 @@ class Words(Struct, frozen=True):
     # Those whose chunks are all scored.
     finders: list[int] = []
     identifiers: list[int] = []
+    every: list[int] = []
     average_length: float = 1
 
 
@@ -47,6 +48,7 @@ class Candidate(NamedTuple):
     cosine: float
     bm25: float
     has_identifier: bool
+    has_every_term: bool
 
 
 class Counts(Struct):
@@ -87,6 +89,7 @@ def candidates(
         "best": BEST_BY_WORDS,
         "finders": words.finders,
         "identifiers": words.identifiers,
+        "every": words.every or [ALL_CHUNKS],
         "floor": K1 * (1 - B),
         "slope": K1 * B / words.average_length,
     }
@@ -131,4 +134,4 @@ def tidy(session: Session, after_much_change: bool) -> None:
     """Does now what autovacuum would do later, so that the first search is already fast."""
     session.run("merge_pending_terms")
     if after_much_change:
-        session.run_script("analyze_search_tables")
+        session.run_script("tidy_search_tables")

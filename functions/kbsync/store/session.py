@@ -85,7 +85,8 @@ def plain_errors() -> Iterator[None]:
 
 
 def as_json(value: object) -> Jsonb:
-    return Jsonb(value, dumps=msgspec.json.encode)
+    # Postgres refuses a NUL, which a service's error message may hold.
+    return Jsonb(value, dumps=lambda v: msgspec.json.encode(v).replace(rb"\u0000", rb"\ufffd"))
 
 
 def from_json(value: object, kind: type[T]) -> T:

@@ -46,10 +46,12 @@ def urls_of(session: Session, source: str) -> list[str]:
     return session.column("source_urls", source=source)
 
 
-def foreign_pages(session: Session, source: str, prefix: str) -> list[tuple[str, str | None]]:
+def foreign_pages(
+    session: Session, source: str, prefix: str, hidden_too: bool = True
+) -> dict[str, str | None]:
     """Pages under a prefix that belong to another source or to none, each with its owner."""
-    rows = session.run("foreign_pages", source=source, prefix=prefix)
-    return [(url, owner) for url, owner in rows]
+    rows = session.run("foreign_pages", source=source, prefix=prefix, hidden_too=hidden_too)
+    return dict(rows.fetchall())
 
 
 def claim(session: Session, source: Source, urls: list[str]) -> None:

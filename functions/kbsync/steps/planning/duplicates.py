@@ -24,6 +24,7 @@ def plainness(url: str) -> tuple[object, ...]:
 
 def merge_duplicates(state: State) -> None:
     _drop_strays(state)
+    _keep_understudies_waiting(state)
     alike = defaultdict(list)
     for key, page in state.served.items():
         alike[page.text, page.language, version_of(state.editions, key)].append(key)
@@ -52,6 +53,21 @@ def _drop_strays(state: State) -> None:
             state.overrule(key, Outcome.DENIED, "reached only by a temporary redirect")
 
 
+def _keep_understudies_waiting(state: State) -> None:
+    """A duplicate stays one while the page that stands for it is failing or held."""
+    kept = {
+        page.fingerprint.text
+        for key, page in state.live_at.items()
+        if page.url in state.held
+        or (key in state.visits and state.visits[key].outcome == Outcome.FAILED)
+    }
+    for url, page in state.stored_aside.items():
+        key = url_key(url)
+        if page.left_out == DUPLICATE and key in state.served and state.served[key].text in kept:
+            state.left_out[key] = DUPLICATE
+            del state.served[key]
+
+
 def share_sections(pages: dict[str, tuple[Fingerprint, str]]) -> dict[str, dict[int, str]]:
     """From each live URL's fingerprint and version, which sections it leaves to which page.
 
@@ -78,6 +94,10 @@ def share_sections(pages: dict[str, tuple[Fingerprint, str]]) -> dict[str, dict[
                 place.append(url)
         sizes[head] += 1
         family = holders.setdefault(head, {})
-        if given_up := {s: holder for s in shared if (holder := family.setdefault(s, url)) != url}:
+        given_up = {s: holder for s in shared if (holder := family.setdefault(s, url)) != url}
+        if given_up.keys() == set(section_ids(page)):
+            # No live page is without a chunk.
+            del given_up[shared[0]]
+        if given_up:
             ceded[url] = given_up
     return ceded

@@ -30,10 +30,13 @@ def settle_fates(state: State) -> None:
         elif visit.outcome in (Outcome.MISSING, Outcome.SKIPPED):
             if not visit.detail.startswith(OTHER_SOURCE):
                 successors.move_or_remove(page, visit.detail)
-        elif visit.detail != ROBOTS:
+        elif visit.detail == ROBOTS or (visit.outcome == Outcome.DENIED and not visit.linked):
+            # Some hosts answer 403 for a page that is gone. Only the user can tell.
+            reason = f"now {ROBOTS}" if visit.linked else f"not linked, and {visit.detail}"
+            if not state.hold(url, reason):
+                state.gone[url] = reason
+        else:
             state.failed[url] = visit.detail
-        elif not state.hold(url, f"now {ROBOTS}"):
-            state.gone[url] = ROBOTS
 
 
 def _follow(state: State, successors: "_Successors", page: Known, visit: Visit) -> None:

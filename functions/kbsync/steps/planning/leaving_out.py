@@ -2,10 +2,11 @@
 
 import heapq
 from collections import defaultdict
+from statistics import median
 
 from msgspec.structs import replace
 
-from kbsync.content.fingerprint import PERMUTATIONS, minhash
+from kbsync.content.fingerprint import PERMUTATIONS, minhash, section_ids
 from kbsync.crawl.editions import (
     OTHER_LOCALE,
     Evidence,
@@ -14,7 +15,7 @@ from kbsync.crawl.editions import (
     why_left_out,
 )
 from kbsync.crawl.urls import folder_key, url_key
-from kbsync.records import Outcome
+from kbsync.records import Fingerprint, Outcome
 from kbsync.steps.planning.state import State
 
 SOFT_404 = "answers with the site's page for unknown addresses"
@@ -22,6 +23,7 @@ WHOLE_COPY = "a copy of many pages in one"
 
 COPY_CANDIDATES = 200
 COPY_PARTS = 3
+COPY_SIZE = 5
 # The share of a copy's text that other pages must have. A PDF sets the same words differently.
 COPY_SHARE = {False: 0.9, True: 0.6}
 
@@ -106,6 +108,14 @@ def _whole_copies(state: State) -> list[str]:
         key
         for key, parts in matched.items()
         if len(parts) >= COPY_SHARE[linked[key].pdf] * PERMUTATIONS
-        and len(set(parts.values())) >= COPY_PARTS
+        and _is_made_of(linked[key], [linked[part] for part in set(parts.values())])
         and key != state.start
     ]
+
+
+def _is_made_of(whole: Fingerprint, parts: list[Fingerprint]) -> bool:
+    """A page that has all of a template's sections is no copy of the pages that have some."""
+    sections = set(section_ids(whole))
+    openings = sum(not sections.isdisjoint(section_ids(part)[:1]) for part in parts)
+    dwarfs = whole.words > COPY_SIZE * median(part.words for part in parts)
+    return len(parts) >= COPY_PARTS and (dwarfs or openings >= COPY_PARTS)

@@ -1,12 +1,14 @@
 """What the planning rules read and decide. Pages on the site go by key, stored ones by URL."""
 
+from datetime import timedelta
+
 from msgspec.structs import replace
 
 from kbsync.crawl.urls import url_key
 from kbsync.records import Crawl, Doubt, Fingerprint, Job, Known, Outcome, Visit
 
 DOUBT_RUNS = 3
-DOUBT_DAYS = 2
+DOUBT_TIME = timedelta(days=2)
 
 
 class State:
@@ -59,6 +61,5 @@ class State:
         if doubt is None or doubt.kind != kind:
             doubt = Doubt(kind, self.job.now, 0)
         self.doubts[url] = doubt = replace(doubt, runs=doubt.runs + 1)
-        # An hour's slack, since a nightly run does not start on the same second.
-        days = ((self.job.now - doubt.since).total_seconds() + 3600) / 86_400
-        return doubt.runs >= DOUBT_RUNS and days >= DOUBT_DAYS and not self.crawl.stopped
+        lasted = self.job.now - doubt.since >= DOUBT_TIME
+        return doubt.runs >= DOUBT_RUNS and lasted and not self.crawl.stopped

@@ -162,10 +162,10 @@ create table kb_spare_vectors (
 create table kb_chunk_signs (
     digest bigint primary key,
     hidden boolean not null,
+    signs varbit not null,
     source text not null,
     language text not null,
-    version text not null,
-    signs varbit not null
+    version text not null
 );
 
 -- `terms` finds the chunks that have a term, and `counts` says how often.

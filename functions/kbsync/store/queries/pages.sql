@@ -120,7 +120,7 @@ copy kb_chunk_terms (digest, length, hidden, source, language, version, terms, c
 from stdin (format binary);
 
 -- name: index_signs
-insert into kb_chunk_signs
+insert into kb_chunk_signs (digest, hidden, source, language, version, signs)
 select digest, hidden, coalesce(source, ''), coalesce(language, ''), coalesce(version, ''),
        binary_quantize(embedding)
 from kb_chunks where digest = any(%(digests)b::bigint[]);

@@ -33,7 +33,7 @@ with chosen as (
     )
 )
 select digest, url::text, coalesce(nullif(1 - (embedding <=> %(vector)b), 'NaN'), 0), {bm25},
-       terms && %(identifiers)b::integer[]
+       terms && %(identifiers)b::integer[], terms @> %(every)b::integer[]
 from kb_chunks join kb_visible_terms using (digest)
 where digest = any(array(select digest from chosen));
 
@@ -51,7 +51,7 @@ select url::text, coalesce(title::text, ''), coalesce(markdown, ''), coalesce(so
 from kb_pages where url = any(%(urls)s::text[]) order by array_position(%(urls)s::text[], url::text);
 
 -- name: has_source
-select exists (select from kb_pages where source = %(source)s);
+select exists (select from kb_visible_signs where source = %(source)s);
 
 -- name: source_summaries
 select source::text, count(*),
@@ -65,7 +65,10 @@ update kb_settings set calibration = %(calibration)s where profile = %(profile)s
 -- name: merge_pending_terms
 select gin_clean_pending_list('kb_chunk_terms_by_term');
 
--- name: analyze_search_tables
+-- name: tidy_search_tables
+delete from kb_term_counts where term in (
+    select term from kb_term_counts where chunks = 0 for update skip locked
+);
 analyze kb_pages (url, source), kb_chunks (digest, url, vector_key),
     kb_chunk_signs (hidden, source, language, version),
     kb_chunk_terms (digest, hidden, source, language, version);

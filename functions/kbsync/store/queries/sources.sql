@@ -16,7 +16,8 @@ select url::text from kb_pages where source = %(source)s;
 
 -- name: foreign_pages
 select url::text, source::text from kb_pages
-where starts_with(url, %(prefix)s) and source is distinct from %(source)s;
+where starts_with(url, %(prefix)s) and source is distinct from %(source)s
+  and (%(hidden_too)s or not hidden);
 
 -- name: claim_pages
 with pages as (

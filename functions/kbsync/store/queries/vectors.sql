@@ -2,7 +2,7 @@
 select profile from kb_settings;
 
 -- name: hold_profile
-select profile from kb_settings for key share;
+select profile from kb_settings for share;
 
 -- name: lock_profile
 select from kb_settings for update;
