@@ -32,7 +32,8 @@ def build_bundle(
 ) -> Path:
     shutil.rmtree(folder, ignore_errors=True)
     target = ["--target", str(folder), "--python-version", python, "--python-platform", platform]
-    installed = _uv("pip", "install", "--only-binary", ":all:", *target, *requirements())
+    pinned = ["--constraints", str(ROOT / "constraints.txt"), "--only-binary", ":all:"]
+    installed = _uv("pip", "install", *pinned, *target, *requirements())
     if installed.returncode:
         raise KbsyncError(f"cannot install the functions' packages: {installed.stderr.strip()}")
     # Scripts and their records name this machine's Python, which would change the asset's hash.

@@ -20,7 +20,7 @@ class Receiver(Server):
             self.failures -= 1
             return web.Response(status=503, headers={"Retry-After": "0"})
         body = await request.read()
-        if len(body) > (40_000 if request.path == "/slack" else 256 * 1024):
+        if len(body) > (13_200 if request.path == "/slack" else 256 * 1024):
             return web.Response(status=400, text="msg_blocks_too_long")
         self.messages[request.path].append(json.loads(body))
         return web.Response(text="ok")

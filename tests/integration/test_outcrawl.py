@@ -80,7 +80,7 @@ def test_a_spent_quota_stops_the_run_and_removes_nothing(world):
     del world.site.pages["/docs/p0"]
     asked = []
     world.outcrawl.intercept = lambda body: (
-        asked.append(1) or outcrawl.quota("credits_per_month", 9999)
+        asked.append(1) or outcrawl.quota("monthly_credits", 9999)
     )
     report = world.sync()
     assert (report.outcome, report.changed, len(asked) <= 16) == ("attention", 0, True)

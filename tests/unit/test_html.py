@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 
 from kbsync.content.fingerprint import fingerprint
 from kbsync.content.html import read_html
@@ -128,5 +128,6 @@ def test_a_title_is_the_pages_own(title, heading, expected):
 
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)
 @given(fuzzing.html)
+@example(b"<h1><main>")
 def test_any_html_is_read_or_refused(data):
     fuzzing.check_html(data)

@@ -211,7 +211,9 @@ class OutcrawlClient:
         status = getattr(error, "status", 0)
         if status == 401:
             raise KbsyncError(f"Outcrawl refused OUTCRAWL_API_KEY: {error}") from None
-        monthly = isinstance(error, outcrawl.QuotaExceededError) and "minute" not in error.ceiling
+        monthly = (
+            isinstance(error, outcrawl.QuotaExceededError) and error.ceiling == "monthly_credits"
+        )
         if monthly or status == 402:
             self._stopped = f"Outcrawl's quota is spent: {error}"
 

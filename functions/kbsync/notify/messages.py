@@ -6,7 +6,7 @@ import msgspec
 
 from kbsync.reports import Change, SyncReport
 
-# Slack: 50 blocks, and 3,000 characters in a section. It refuses long messages below 50 times that.
+# Slack allows 3,000 characters in a section, and is reported to refuse about 13,200 in all.
 SLACK_TEXT = 2_800
 SLACK_TOTAL = 12_000
 # SNS takes 256 KiB. A webhook has no stated limit, so it gets the same.
@@ -34,7 +34,7 @@ def slack_message(report: SyncReport, changes: list[Change]) -> dict[str, Any]:
     for change in changes:
         parts = [element("rich_text_section", _caption(change))]
         parts += [element("rich_text_preformatted", change.diff)] if change.diff else []
-        if len(msgspec.json.encode(elements + parts).decode()) > SLACK_TOTAL:
+        if len(msgspec.json.encode(elements + parts)) > SLACK_TOTAL:
             break
         elements += parts
         shown += 1

@@ -31,26 +31,24 @@ def postgres_programs() -> Path:
             with lock(cache / "installing", fcntl.LOCK_EX):
                 if not installed.exists():
                     log.info("Installing Postgres and pgvector from conda-forge into %s", prefix)
-                    asyncio.run(_install(prefix, cache / "packages"))
+                    install(PACKAGES, prefix)
                     installed.touch()
+        except Exception as error:  # Rattler's errors have no common base.
+            raise KbsyncError(
+                f"cannot install Postgres from conda-forge: {error}. "
+                "Set DATABASE_URL to use a server of your own"
+            ) from None
         finally:
             os.umask(umask)
     return prefix / "bin"
 
 
-async def _install(prefix: Path, downloads: Path) -> None:
+def install(packages: list[str], prefix: Path) -> None:
     import rattler
 
-    try:
-        records = await rattler.solve(
-            ["conda-forge"],
-            PACKAGES,
-            gateway=rattler.Gateway(cache_dir=downloads / "index"),
-            virtual_packages=rattler.VirtualPackage.detect(),
-        )
-        await rattler.install(records, prefix, cache_dir=downloads, show_progress=False)
-    except Exception as error:  # Rattler's errors have no common base.
-        raise KbsyncError(
-            f"cannot install Postgres from conda-forge: {error}. "
-            "Set DATABASE_URL to use a server of your own"
-        ) from None
+    downloads = prefix.parent / "packages"
+    gateway = rattler.Gateway(cache_dir=downloads / "index")
+    machine = rattler.VirtualPackage.detect()
+    solving = rattler.solve(["conda-forge"], packages, gateway=gateway, virtual_packages=machine)
+    records = asyncio.run(solving)
+    asyncio.run(rattler.install(records, prefix, cache_dir=downloads, show_progress=False))

@@ -55,11 +55,11 @@ def _by_landmarks(body: Element, document_title: str) -> Element:
             continue
         # An article or a class name may mark only a teaser, so it must hold most of the prose.
         if rank == 0 or _prose(found[0]) * 2 > _prose(body):
-            title = body.select_one("h1")
-            names_page = title and document_title.startswith(text_of(title))
-            if title and names_page and not found[0].select_one("h1"):
-                found[0].insert(0, title)
-            return found[0]
+            main, title = found[0], body.select_one("h1")
+            is_apart = not main.select_one("h1") and not main.closest("h1")
+            if title and is_apart and document_title.startswith(text_of(title)):
+                main.insert(0, title)
+            return main
     return body
 
 
