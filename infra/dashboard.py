@@ -22,13 +22,14 @@ class Dashboard(Construct):
             cloudwatch.MathExpression(
                 label=label,
                 expression=f"{used.lower()} * {price:.12f}",
-                using_metrics={used.lower(): metric(stack, used)},
+                using_metrics={used.lower(): metric(stack, used, minutes=24 * 60)},
                 period=Duration.days(1),
             )
             for used, (label, price) in costs.items()
         ]
+        # Powertools logs each metric as a list, whose first item Logs Insights calls `.0`.
         total = " + ".join(
-            f"sum(coalesce({used}, 0)) * {price:.12f}" for used, (_, price) in costs.items()
+            f"sum(coalesce({used}.0, 0)) * {price:.12f}" for used, (_, price) in costs.items()
         )
         pages = (Metric.PAGES_CHANGED, Metric.PAGES_REMOVED, Metric.PAGES_FAILED)
         board = cloudwatch.Dashboard(self, "Board", dashboard_name=stack, start="-P30D")
@@ -58,9 +59,9 @@ class Dashboard(Construct):
                 log_group_names=[log_group],
                 query_lines=[
                     "filter ispresent(run_source)",
-                    f"stats max(@timestamp) as ended, sum({Metric.CREDITS}) as credits, "
-                    f"sum({Metric.TOKENS}) as tokens, "
-                    f"sum({Metric.LAMBDA_GB_SECONDS}) as gb_seconds, "
+                    f"stats max(@timestamp) as ended, sum({Metric.CREDITS}.0) as credits, "
+                    f"sum({Metric.TOKENS}.0) as tokens, "
+                    f"sum({Metric.LAMBDA_GB_SECONDS}.0) as gb_seconds, "
                     f"{total} as dollars by run_source, run",
                     "sort run desc",
                     "limit 100",

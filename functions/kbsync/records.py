@@ -209,7 +209,7 @@ class Job(Struct):
 
     @property
     def limit_reached(self) -> str:
-        return f"the limit of {self.limit:,} pages was reached"
+        return f"the limit of {self.limit:,} pages was reached. Raise `limit`, or exclude some"
 
 
 class Editions(Struct):

@@ -2,7 +2,8 @@
 
 python -m tests.benchmarks.retrieval PAGES.jsonl.gz QUESTIONS.jsonl OFF_TOPIC.jsonl HOME
 
-PAGES has a `path` and `markdown` on each line. HOME keeps the knowledge base between runs.
+PAGES has a `path` and `markdown` on each line. HOME keeps the knowledge base between runs, so
+`kbsync reembed` can move it to another chunk budget in between.
 """
 
 import json

@@ -21,6 +21,10 @@ FACTS = {
 }
 
 
+def more(page):
+    return "\n\n".join(f"## Part {n}\n\n{prose(('small', page, n))}" for n in range(3))
+
+
 @pytest.fixture(scope="module")
 def world(server, tmp_path_factory):
     with World(server, tmp_path_factory.mktemp("search")) as made:
@@ -29,7 +33,7 @@ def world(server, tmp_path_factory):
             page = f'# Topic\n\n{prose(name)}\n\n<h2 id="the-fact">Fact</h2>\n\n{fact}'
             made.site.pages[f"/docs/{name}"] = html(page, lang=language)
         echo = "Quokkas smile at visitors on the island all day long."
-        many = "\n\n".join(f"## Wombat {n}\n\nWombats dig. {prose(n, 12)}" for n in range(400))
+        many = "\n\n".join(f"## Wombat {n}\n\nWombats dig. {prose(n, 12)}" for n in range(5000))
         made.site.pages |= {
             f"/docs/echo{n}": html(f"{article(n)}\n\n## Echo\n\n{echo}") for n in range(3)
         }
@@ -38,7 +42,7 @@ def world(server, tmp_path_factory):
         made.sync()
         for n in range(12):
             made.site.pages[f"/small/{n}"] = html(
-                f"# Burrows {n}\n\nWombats dig. {prose(('small', n))}"
+                f"# Burrows {n}\n\nWombats dig. {prose(('small', n))}\n\n{more(n)}"
             )
         made.site.publish(range(12), "/small/")
         made.sync("/small/", "small")

@@ -36,9 +36,8 @@ def aws(tmp_path_factory):
             f'[[source]]\nname = "{name}"\nurl = "{site.url(f"/{name}/")}"\n{extra}\n'
             for name, extra in SOURCES.items()
         )
-        config += (
-            f'[notify]\nsns = "{emulator.client("sns").create_topic(Name="news")["TopicArn"]}"\n'
-        )
+        emulator.topic = emulator.client("sns").create_topic(Name="news")["TopicArn"]
+        config += f'[notify]\nsns = "{emulator.topic}"\n'
         existing = f'{config}[aws.database]\nsecret = "{DATABASE_SECRET}"\n'
         emulator.templates = synthesize(folder, existing=existing)
         emulator.deploy(folder / "existing", emulator.templates["existing"], crawl_seconds=2)
@@ -84,11 +83,23 @@ def test_the_schedule_syncs_and_the_next_run_embeds_the_edit_and_prunes_last(aws
     del world.site.pages["/nightly/b"]
     world.openai.requests.clear()
     world.outcrawl.bought.clear()
+    queues = aws.client("sqs")
+    inbox = queues.create_queue(QueueName="inbox")["QueueUrl"]
+    address = queues.get_queue_attributes(QueueUrl=inbox, AttributeNames=["QueueArn"])[
+        "Attributes"
+    ]["QueueArn"]
+    anyone = {"Effect": "Allow", "Principal": "*", "Action": "sqs:SendMessage", "Resource": address}
+    queues.set_queue_attributes(
+        QueueUrl=inbox, Attributes={"Policy": json.dumps({"Statement": [anyone]})}
+    )
+    aws.client("sns").subscribe(TopicArn=aws.topic, Protocol="sqs", Endpoint=address)
     second = aws.start("nightly")
     assert aws.ending(second) == "SUCCEEDED"
     assert aws.steps(second) == ["Begin", "Crawl", "Plan", "Each batch", "Prune", "Report"]
     assert (len(world.openai.texts), world.outcrawl.bought) == (1, ["/nightly/a"])
     assert paths(aws, "nightly") == {"", *"acde"}
+    (message,) = queues.receive_message(QueueUrl=inbox, WaitTimeSeconds=5)["Messages"]
+    assert "+Keys expire after 90 days." in json.loads(message["Body"])["Message"]
 
 
 def test_a_burst_of_webhook_calls_a_call_during_a_run_and_a_wrong_token(aws):
@@ -290,7 +301,9 @@ def test_the_dashboard_and_alarms_name_only_metrics_that_are_emitted(aws):
         lines = [line for line in widget["properties"].get("metrics", []) if len(line) > 1]
         named |= {(line[0], line[1], f"{line[2]}={line[3]}") for line in lines}
     assert named == emitted
-    assert any("run_source" in record and "Credits" in record for record in records)
+    of_runs = [record for record in records if "run_source" in record]
+    logged = {name for record in of_runs for name in record if isinstance(record[name], list)}
+    assert set() < set(re.findall(r"(\w+)\.0\b", body)) - {"0"} <= logged
 
 
 def test_a_server_that_no_trusted_authority_vouches_for_is_refused(aws):

@@ -55,7 +55,7 @@ def run_demo(quiet: bool) -> dict[str, object]:
         second = _sync(context, url, quiet)
         if not quiet:
             say()
-            render_changes(inspecting.changes(context, None, second.run, None, 1))
+            render_changes(inspecting.changes(context, None, second.run, None, 3))
 
         announce(f"3. Ask: {QUESTION}")
         results = finding.search(context, QUESTION, 1, Filters())

@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -87,12 +88,12 @@ def _model_file(model: str, names: Sequence[str]) -> str:
         for name in names:
             if isinstance(cached := try_to_load_from_cache(model, name), str):
                 return cached
+        from huggingface_hub.utils.tqdm import disable_progress_bars
+
         for name in names:
             log.info("Downloading %s of %s", name, model)
-            try:
+            with suppress(errors.RemoteEntryNotFoundError), disable_progress_bars():
                 return str(hf_hub_download(model, name))
-            except errors.RemoteEntryNotFoundError:
-                continue
     except (OSError, ValueError) as error:
         cause = str(error).strip().split("\n")[0]
         raise KbsyncError(f"cannot download the model {model}: {cause}") from None

@@ -35,7 +35,7 @@ def checked(query: str, limit: int) -> str:
         raise UsageError(f"the query has {len(query):,} characters; the most is {MAX_CHARACTERS:,}")
     if not 1 <= limit <= MAX_LIMIT:
         raise UsageError(f"the limit must be from 1 to {MAX_LIMIT}")
-    if not (text := storable(query).strip()):
+    if not (text := " ".join(storable(query).split())):
         raise UsageError("the query is empty")
     return text
 
