@@ -29,6 +29,7 @@ def test_every_way_to_type_a_url_is_one_source(world):
     assert output.splitlines()[-2] == "6 pages read, 6 re-embedded, 0 removed"
     for typed in (url, f"{url}#top", f"{url}index.html", world.site.url("/old")):
         assert world.cli("sync", typed, "--json")["runs"][0]["read"] == 6
+    assert "answers 404" in world.cli("sync", world.site.url("/dosc/"), status=1)
     assert len(sources(world)) == 1
     assert "1 added" in world.cli("sync", "--exclude", "")
 

@@ -93,3 +93,9 @@ def test_an_insertion_near_the_top_leaves_the_rest(separator):
 @given(fuzzing.markdown, st.sampled_from([32, 64, 254]), st.sampled_from([0, 16]))
 def test_any_markdown_is_chunked_within_the_budget(text, budget, overlap):
     fuzzing.check_chunks(text, budget, overlap)
+
+
+def test_a_table_too_wide_to_repeat_its_header_names_each_value():
+    names, values = (" | ".join(f"{word} {n}" for n in range(40)) for word in ("Column", "value"))
+    text = "\n".join(c.content for c in chunks(f"| {names} |\n{'|---' * 40}|\n| {values} |"))
+    assert all(f"Column {n}: value {n}" in text for n in range(40))

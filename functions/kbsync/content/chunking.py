@@ -5,7 +5,7 @@ import textwrap
 import zlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain, repeat
 from typing import NamedTuple
 
 from kbsync.content.sections import Block, Section, blocks_of, sections_of
@@ -18,7 +18,9 @@ VERSION = 1
 CountTokens = Callable[[Sequence[str]], list[int]]
 
 MAX_NESTING = 8
-MIN_ROOM = 12
+# With fewer tokens than this to spare, a fence or a header is not worth repeating.
+LEAST_ROOM = 6
+MAX_COLUMN_NAME = 80
 _FENCE = re.compile(r" {0,3}(`{3,}|~{3,})")
 _MARKER = re.compile(r" *(?:[-*+]|\d+[.)]) ?")
 _SENTENCE_END = re.compile(r"(?<=[.!?]\s)|(?<=[。！？])")
@@ -78,7 +80,9 @@ class Chunker:
                 context = context[len(context) // 4 + 1 :]
         return f"{context}\n\n" if context else ""
 
-    def _parts(self, context: str, blocks: list[Block], room: int) -> list[tuple[str, str, int]]:
+    def _parts(
+        self, context: str, blocks: list[Block], room: int, retry: bool = False
+    ) -> list[tuple[str, str, int]]:
         """Each part's content, the text to embed and its tokens."""
         contents = self._divide(blocks, room)
         texts = [context + without_links(content) for content in contents]
@@ -87,9 +91,9 @@ class Chunker:
             if tokens <= self.budget or room < 2:
                 parts.append((content, text, tokens))
             else:
-                # Pieces can take more tokens together than apart. With little room, structure goes.
-                again = blocks_of(content) if room > MIN_ROOM else [Block("Paragraph", content)]
-                parts += self._parts(context, again, room * 3 // 4)
+                # Pieces can take more tokens together than apart. Structure gets one more try.
+                again = [Block("Text", content)] if retry else blocks_of(content)
+                parts += self._parts(context, again, room * 3 // 4, retry=True)
         return parts
 
     def _divide(self, blocks: list[Block], room: int) -> list[str]:
@@ -134,7 +138,10 @@ class Chunker:
             return self._split_code(block.text, room)
         if block.kind == "Table":
             return self._split_table(block.text, room)
-        return [part.strip() for part in self._cut(block.text, room, self._sizes) if part.strip()]
+        return self._split_text(block.text, room)
+
+    def _split_text(self, text: str, room: int) -> list[str]:
+        return [part.strip() for part in self._cut(text, room, self._sizes) if part.strip()]
 
     def _split_code(self, text: str, room: int) -> list[str]:
         if fence := _FENCE.match(text):
@@ -148,32 +155,36 @@ class Chunker:
         else:
             code = textwrap.dedent(text)
             opening = closing = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
-        room -= self.count([f"{opening}\n\n{closing}"])[0] + 1
-        parts = [part.removesuffix("\n") for part in self._cut(code, room, self.count)]
+        code_room = room - self.count([f"{opening}\n\n{closing}"])[0] - 1
+        if code_room < max(room // 4, LEAST_ROOM):
+            return self._split_text(code, room)
+        parts = [part.removesuffix("\n") for part in self._cut(code, code_room, self.count)]
         return [f"{opening}\n{part}\n{closing}" for part in parts if part.strip()]
 
     def _split_table(self, text: str, room: int) -> list[str]:
         names, rule, *rows = text.split("\n")
         header = f"{names}\n{rule}\n"
         row_room = room - self._sizes([header])[0]
-        if not rows or row_room < room // 4:
+        if not rows or row_room - len(_cells(names)) < max(room // 4, 2 * LEAST_ROOM):
             # The header alone would fill every part, so each value is given with its name.
-            lines = [f"{name}: {cell}" for row in rows for name, cell in _named_cells(names, row)]
-            return self._split(Block("Paragraph", "\n".join(lines) or names), room)
+            return self._split_text("\n".join([names, *_named_values(names, rows)]), room)
         pieces = []
         for row, size in zip(rows, self._sizes(rows), strict=True):
             if size < row_room:
                 pieces.append(Piece(row, size + 1))
             else:
-                pieces += [Piece(part, row_room) for part in self._split_row(row, row_room)]
+                # Markdown ignores the cells beyond the header's, so they join the last one.
+                cells, last = _cells(row), len(_cells(names)) - 1
+                cells[last:] = [" ".join(cells[last:])]
+                pieces += [Piece(part, row_room) for part in self._split_row(cells, row_room)]
         return [header + "\n".join(p.text for p in run) for run in _runs(pieces, row_room)]
 
-    def _split_row(self, row: str, room: int) -> list[str]:
+    def _split_row(self, cells: list[str], room: int) -> list[str]:
         """Several rows that keep each value in its column, and a short first cell in all."""
-        cells = _cells(row)
         sizes = self._sizes(cells)
+        room -= len(cells) + 2
         label = cells[0] if sizes[0] < room // 3 else ""
-        room -= len(cells) + 2 + (sizes[0] if label else 0)
+        room -= sizes[0] if label else 0
         rows: list[list[str]] = []
         used = room
         for column, cell in enumerate(cells):
@@ -250,5 +261,7 @@ def _cells(row: str) -> list[str]:
     return [cell.strip() for cell in re.split(r"(?<!\\)\|", re.sub(r"^\s*\||(?<!\\)\|$", "", row))]
 
 
-def _named_cells(names: str, row: str) -> list[tuple[str, str]]:
-    return [pair for pair in zip(_cells(names), _cells(row), strict=False) if pair[1]]
+def _named_values(names: str, rows: list[str]) -> list[str]:
+    columns = [name[:MAX_COLUMN_NAME] for name in _cells(names)]
+    pairs = (zip(chain(columns, repeat("")), _cells(row), strict=False) for row in rows)
+    return [f"{name}: {cell}" for pair in pairs for name, cell in pair if cell]

@@ -21,7 +21,7 @@ from kbsync.steps.plan import plan
 from kbsync.steps.prune import prune
 from kbsync.steps.report import report
 from kbsync.steps.sync import sync
-from kbsync.store import vectors
+from kbsync.store import sources, vectors
 from kbsync.store.session import Session
 
 PARALLEL_BATCHES = 8
@@ -80,6 +80,10 @@ def sync_source(context: Context, request: Request) -> SyncReport:
             context.storage.discard(run.folder)
             raise
         result = report(context, run, error)
+        if request.root and error and not result.read and not result.credits:
+            # A mistyped URL does not become a source that fails every night.
+            with lease.transaction():
+                sources.forget(lease, run.source)
         context.storage.discard(run.folder)
         return result
 
