@@ -13,7 +13,7 @@ import Stemmer
 # Terms are numbered by hash, within the dimensions that a pgvector sparsevec can have.
 TERM_SPACE = 1_000_000_000
 MAX_TERM = 100
-CACHED = 100_000
+CACHED = 50_000
 
 _STEMMER = Stemmer.Stemmer("english", 0)
 # A stemmer has state.

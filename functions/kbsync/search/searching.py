@@ -1,6 +1,5 @@
 """The one search that the command, the Python API, the MCP server and the AWS route all call."""
 
-from kbsync.content.languages import normal_tag
 from kbsync.content.text import storable
 from kbsync.embed.profiles import Embedders
 from kbsync.errors import KbsyncError, UsageError
@@ -74,7 +73,7 @@ def _tidy(filters: Filters) -> Filters:
         storable(value or "").strip() or None
         for value in (filters.source, filters.language, filters.version)
     )
-    return Filters(source, language and (normal_tag(language) or language), version)
+    return Filters(source, language and language.lower().replace("_", "-"), version)
 
 
 def _embed(embedders: Embedders, profile: Profile, query: str) -> Vector:

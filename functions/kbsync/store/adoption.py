@@ -26,7 +26,7 @@ def adopt(session: Session) -> None:
     urls = session.column("foreign_urls")
     for start in range(0, len(urls), PAGES_AT_ONCE):
         rows = session.run("foreign_chunks", urls=urls[start : start + PAGES_AT_ONCE]).fetchall()
-        search_index.update(session, [], [search_index.Entry(*row[2:]) for row in rows])
+        search_index.update(session, [], {digest: text for _, _, digest, text in rows})
         # Markdown pieced together from the chunks lets a page be restored and re-embedded.
         pages = groupby(rows, key=lambda row: row[0])
         texts = [{"url": url, "markdown": "\n\n".join(row[1] for row in of)} for url, of in pages]

@@ -179,8 +179,7 @@ def replace_chunks(
     if added:
         rows = ((each, *row, vectors[row[-1]], *labels) for each, (row, labels, _) in added.items())
         session.copy("copy_chunks", _CHUNK_TYPES, rows)
-    entries = [search_index.Entry(each, text, *labels) for each, (_, labels, text) in added.items()]
-    search_index.update(session, removed, entries)
+    search_index.update(session, removed, {each: text for each, (_, _, text) in added.items()})
 
 
 def remove(

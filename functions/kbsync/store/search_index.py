@@ -1,7 +1,9 @@
 """Keeps the tables that search scans in step with `kb_chunks`, in the same transaction."""
 
 from collections import Counter
-from typing import NamedTuple
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any
 
 from pgvector import SparseVector
 
@@ -15,38 +17,37 @@ CHURN = -3
 # A sparsevec holds no more.
 MAX_TERMS = 16_000
 
-_TYPES = ["int8", "int4", "bool", "text", "text", "text", "int4[]", "sparsevec"]
 
+def update(session: Session, removed: list[int], added: dict[int, str]) -> None:
+    """Takes chunks by digest, the new ones with their text.
 
-class Entry(NamedTuple):
-    digest: int
-    text: str
-    hidden: bool
-    source: str
-    language: str
-    version: str
-
-
-def update(session: Session, removed: list[int], added: list[Entry]) -> None:
-    """Call this last: it locks counts that every other writer needs."""
+    Call this last: it locks counts that every other writer needs.
+    """
     if not removed and not added:
         return
-    change = Counter({CHURN: len(removed) + len(added)})
+    change = Counter({CHURN: len(removed) + len(added), ALL_CHUNKS: len(added)})
     for length, terms in session.run("unindex_chunks", digests=removed):
         change.subtract(terms)
         change.subtract({ALL_CHUNKS: 1, TOTAL_LENGTH: length})
-    rows = []
-    for digest, text, *labels in added:
-        counts = term_counts(text)
-        length = counts.total()
-        kept: dict[int, float] = dict(
-            counts.most_common(MAX_TERMS) if length > MAX_TERMS else counts
-        )
-        change.update(kept.keys())
-        change.update({ALL_CHUNKS: 1, TOTAL_LENGTH: length})
-        rows.append((digest, length, *labels, list(kept), SparseVector(kept, TERM_SPACE)))
-    session.copy("copy_chunk_terms", _TYPES, rows)
-    session.run("index_signs", digests=[entry.digest for entry in added])
+    counted: list[Any] = [
+        dict(counts.most_common(MAX_TERMS)) if len(counts) > MAX_TERMS else counts
+        for counts in map(term_counts, added.values())
+    ]
+    lengths = [sum(counts.values()) for counts in counted]
+    change.update(chain.from_iterable(counted))
+    change[TOTAL_LENGTH] += sum(lengths)
+    session.run(
+        "index_chunks",
+        digests=list(added),
+        lengths=lengths,
+        terms=list(map(_array, counted)),
+        counts=[SparseVector(counts, TERM_SPACE) for counts in counted],
+    )
     # In order, so that two writers cannot each hold a count that the other wants.
     terms = sorted(term for term, by in change.items() if by)
-    session.run("count_terms", terms=terms, changes=[change[term] for term in terms])
+    session.run("count_terms", terms=_array(terms), changes=_array(map(change.__getitem__, terms)))
+
+
+def _array(numbers: Iterable[int]) -> str:
+    """The driver writes a list item by item in Python, which takes several times as long."""
+    return "{" + ",".join(map(str, numbers)) + "}"
