@@ -161,3 +161,9 @@ def test_a_public_source_inside_a_private_one_uncovers_nothing(world):
     assert world.sql("select distinct url from kb_chunks where not hidden") == [
         (world.site.url("/docs/inner/"),)
     ]
+
+
+def test_a_site_marked_noindex_says_how_to_sync_it(world):
+    world.site.pages["/docs/"] = html(article("a"), head='<meta name="robots" content="noindex">')
+    assert 'keep = ["noindex"]' in world.sync().error
+    assert world.sync(keep=["noindex"]).added == 1

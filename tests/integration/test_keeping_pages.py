@@ -272,3 +272,27 @@ def test_a_page_that_gains_a_slash_moves(world):
     world.site.pages["/docs/p0/"] = world.site.pages.pop("/docs/p0")
     report = world.sync()
     assert (report.outcome, report.moved, world.openai.texts) == ("done", 1, [])
+
+
+@pytest.mark.parametrize("status", [301, 302])
+@pytest.mark.parametrize("paths", [["p0"], ["", *NAMES]], ids=["one", "all"])
+def test_redirects_to_an_outage_page_are_no_merge(world, status, paths):
+    world.site.pages |= {f"/docs/{path}": redirect("/docs/down", status) for path in paths}
+    world.site.pages["/docs/down"] = html("# Down for maintenance\n\nWe will be back soon.")
+    assert held(world.sync()) == sorted(paths)
+    assert world.chunks() == world.before
+
+
+@pytest.mark.parametrize("home", ["/docs/", "/docs/landing"])
+def test_every_page_redirecting_to_one_is_held(world, home):
+    world.site.pages |= {f"/docs/{name}": redirect(home) for name in NAMES}
+    world.site.pages["/docs/landing"] = html(article("landing"))
+    assert held(world.sync()) == NAMES
+    assert world.sync(confirm=True).moved == 9
+
+
+def test_a_page_that_keeps_only_its_title_is_held(world):
+    world.site.pages["/docs/p0"] = html(article("p0", sections=0))
+    assert world.sync().edited == 1
+    world.site.pages["/docs/p0"] = html("# Guide p0")
+    assert held(world.sync()) == ["p0"]

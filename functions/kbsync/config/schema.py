@@ -33,7 +33,7 @@ class Source(Table):
     concurrency: Annotated[int, Meta(ge=1, le=64)] = 16
     selector: str = ""
     languages: list[str] = []
-    keep: list[Literal["versions", "listings"]] = []
+    keep: list[Literal["versions", "listings", "noindex"]] = []
     headers: dict[str, str] = {}
     shared: bool = False
     schedule: str = "nightly"

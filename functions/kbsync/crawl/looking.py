@@ -46,7 +46,8 @@ class Looker:
         self.job = job
         self.site = site
         self.known = known
-        self.reader = f"{READER}:{job.crawler}:{job.source.selector}"
+        self.heeds_noindex = "noindex" not in job.source.keep
+        self.reader = f"{READER}:{job.crawler}:{self.heeds_noindex}:{job.source.selector}"
         self.previews: dict[str, Look] = {}
 
     async def preview(self, url: str) -> Look:
@@ -118,7 +119,7 @@ class Looker:
             return Look(Visit(url, Outcome.READ, fingerprint=known.last_served, trail=trail))
 
         page = await self._read(url, response)
-        page.noindex |= noindex
+        page.noindex = self.heeds_noindex and (page.noindex or noindex)
         page.links = links_on_host(url, page.links)
         trail = replace(fresh, links=pack_links(page.links), current=tuple(page.current))
         visit = visit_for_page(url, page, trail)

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from kbsync.crawl.looking import NEEDS_SCRIPTS, ROBOTS
+from kbsync.crawl.looking import NEEDS_SCRIPTS, NOINDEX, ROBOTS
 from kbsync.crawl.scope import NOT_A_PAGE, OTHER_HOST, OUTSIDE
 from kbsync.crawl.urls import folder_key, is_under, parent_of, url_key
 from kbsync.errors import KbsyncError
@@ -21,6 +21,8 @@ def refuse_empty(state: State) -> None:
     problem = state.crawl.stopped or (start and (start.detail or f"redirects to {start.target}"))
     if problem == NEEDS_SCRIPTS:
         problem = f"it is {NEEDS_SCRIPTS}. {USE_OUTCRAWL}"
+    elif problem == NOINDEX:
+        problem = f'it is {NOINDEX}. To sync it anyway, give the source keep = ["noindex"]'
     raise KbsyncError(f"no page could be read at {state.crawl.start}: {problem}")
 
 

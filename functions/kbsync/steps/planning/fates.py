@@ -67,9 +67,10 @@ def _follow(state: State, successors: "_Successors", page: Known, visit: Visit) 
     elif end.outcome == Outcome.FAILED or (key in state.live_at and home not in state.served):
         state.failed[page.url] = f"redirects to {target}, which cannot be read"
     else:
-        away = end.detail in (OTHER_HOST, OUTSIDE)
-        where = f"to {origin_of(target)}" if end.detail == OTHER_HOST else "out of the source"
-        reason = f"redirects {where}" if away or permanent else "redirects for now to other text"
+        reason = {
+            OTHER_HOST: f"redirects to {origin_of(target)}",
+            OUTSIDE: "redirects out of the source",
+        }.get(end.detail, "redirects to something that is not its new address")
         if not state.hold(page.url, reason):
             state.gone[page.url] = f"redirects to {target}"
 

@@ -3,6 +3,8 @@
 from collections import defaultdict
 
 from kbsync.content.fingerprint import similarity
+from kbsync.content.text import words
+from kbsync.crawl.urls import url_key
 from kbsync.records import Fingerprint, Known, Outcome
 from kbsync.steps.planning.state import State
 
@@ -20,8 +22,18 @@ def hold_bad_copies(state: State) -> None:
             del state.served[key]
         elif before and before.fingerprint.text and before.fingerprint.text != page.text:
             changed[key] = before
+    _refuse_notices_behind_redirects(state)
     _hold_converged(state, changed)
     _hold_shrunken(state, {key: page for key, page in changed.items() if key in state.served})
+
+
+def _refuse_notices_behind_redirects(state: State) -> None:
+    """An outage page that known pages are sent to is no new page, and they have not moved to it."""
+    for key, before in state.live_at.items():
+        target = url_key(state.visits[key].target) if key in state.visits else ""
+        page = state.served.get(target)
+        if page and target not in state.live_at and _is_new_notice(before.fingerprint, page):
+            state.overrule(target, Outcome.DENIED, "a notice in place of the page")
 
 
 def _hold_converged(state: State, changed: dict[str, Known]) -> None:
@@ -55,10 +67,16 @@ def _hold_shrunken(state: State, changed: dict[str, Known]) -> None:
 
 
 def _what_went_wrong(old: Fingerprint, new: Fingerprint) -> str:
-    lost_headings = new.lead != old.lead or not new.headings or new.headings * 3 <= old.headings
-    if lost_headings and new.words * 4 < old.words:
+    # A heading over nothing is counted twice: as the heading, and as its own text.
+    only_a_title = new.words <= 2 * len(words(new.lead))
+    lost_headings = new.lead != old.lead or not new.headings or new.headings * 3 <= old.headings + 1
+    if (lost_headings or only_a_title) and new.words * 4 < old.words:
         return SHRUNKEN
     # A short page has little to lose, so there the words of the new text have a say.
-    if new.notice and new.lead != old.lead and similarity(old, new) < 0.1 and new.headings <= 2:
-        return REPLACED if not old.notice or new.notice == "challenge" else ""
-    return ""
+    return REPLACED if _is_new_notice(old, new) else ""
+
+
+def _is_new_notice(old: Fingerprint, new: Fingerprint) -> bool:
+    unrelated = new.lead != old.lead and similarity(old, new) < 0.1
+    is_notice = bool(new.notice) and new.headings <= 2
+    return unrelated and is_notice and (not old.notice or new.notice == "challenge")

@@ -60,9 +60,11 @@ def _shielded(state: State, unsure: list[str]) -> set[str]:
 def _hold_if_too_many(state: State) -> bool:
     going = set(state.gone) - state.confirmed
     others = {url for url in state.live if url_key(url) != state.start}
-    # Sending everything to the start page is no merge.
-    to_start = {url for url, home in state.moved.items() if home == state.start and url in others}
-    if len(others) > 1 and others == going | to_start - state.confirmed:
+    # Sending every page to one address is no merge.
+    merged = (others & state.moved.keys()) - state.confirmed
+    homes = {state.moved[url] for url in merged}
+    is_sink = homes == {state.start} or (len(homes) == 1 and len(merged) > FEW_PAGES)
+    if is_sink and len(others) > 1 and others == going | merged:
         going = others
     too_many = len(going) > max(FEW_PAGES, LARGEST_SHARE * len(state.live))
     if not going or not (too_many or others <= going):
