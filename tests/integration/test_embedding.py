@@ -90,3 +90,26 @@ def test_a_sync_that_straddles_the_switch_writes_the_new_model(synced):
     switched.set()
     assert process.wait(60) == 0
     assert (synced.sql(SIZES), synced.holding("Straddles")) == ([(512,)], ["/docs/a"])
+
+
+def test_one_bad_batch_stops_prune_and_no_other_batch(synced, monkeypatch):
+    monkeypatch.setattr("kbsync.steps.planning.batching.BATCH_BYTES", 1)
+    synced.site.pages |= {
+        f"/docs/{name}": html(f"{article(name)}\n\nNew in {name}.") for name in "ab"
+    }
+    del synced.site.pages["/docs/c"]
+    down = {"status": 503, "message": "Down", "headers": {"retry-after-ms": "1"}}
+    synced.openai.intercept = lambda texts: openai.error(**down) if "New in a" in texts[0] else None
+    report = synced.sync()
+    assert (report.outcome, report.edited, report.removed) == ("failed", 1, 0)
+    assert synced.holding("New in") == ["/docs/b"]
+
+
+def test_a_key_that_has_lapsed_wastes_no_credits_on_a_new_source(paid):
+    paid.site.publish("a")
+    paid.site.publish("b", "/api/")
+    paid.sync()
+    paid.environment["OPENAI_API_KEY"] = "sk-lapsed"
+    with pytest.raises(KbsyncError, match="refused OPENAI_API_KEY"):
+        paid.sync("/api/", "api")
+    assert paid.outcrawl.bought == []

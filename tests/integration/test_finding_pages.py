@@ -218,8 +218,7 @@ def test_the_longer_root_owns_a_url(world):
     world.site.publish(["a", "api/"])
     world.site.publish(["x"], "/docs/api/")
     world.sync()
-    world.sync("/docs/api/", "api")
-    assert world.openai.texts == []
+    assert world.sync("/docs/api/", "api").embedded == 0
     assert world.sync().changed == 0
     owners = "select distinct source from kb_chunks where url like '%/api/%'"
     assert world.sql(owners) == [("api",)]

@@ -178,6 +178,8 @@ def test_a_failing_batch_a_limit_and_an_abort_remove_nothing(aws):
     world.openai.intercept = lambda texts: openai.error(429, "Spent", "insufficient_quota")
     (report,) = world.cli("sync", "fragile", "--aws", "--json", status=1)["runs"]
     assert "quota is spent" in report["error"]
+    (failed,) = (arn for name, arn in aws.executions().items() if name.startswith("fragile-"))
+    assert aws.ending(failed) == "FAILED"
     assert "a" in paths(aws, "fragile")
 
     world.openai.intercept, world.openai.paused = lambda texts: None, True

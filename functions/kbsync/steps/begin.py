@@ -45,7 +45,11 @@ def begin(context: Context, request: Request, lease: Session) -> Run | None:
     take_lease(context, lease, name)
 
     stored, former_name = _settle_source(context, lease, request)
+    is_proven_now = not vectors.has_probes(lease)
     profile = _settle_model(context, lease)
+    if stored.crawler == "outcrawl" and not stored.crawls and not is_proven_now:
+        # A whole site is about to be bought, which a key that has lapsed would waste.
+        context.embedders[profile].embed([f"Ready for {name}?"])
     with lease.transaction():
         if former_name:
             sources.rename(lease, former_name, name)
