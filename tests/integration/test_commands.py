@@ -158,7 +158,8 @@ def test_ctrl_c_keeps_what_was_committed(world):
     before = world.chunks()
     world.site.pages["/docs/a"] = html(article("new"))
     world.openai.paused = True
-    process = world.start("sync")
+    # Tests that run as a background job would pass on an ignored SIGINT.
+    process = world.start("sync", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
     wait_for(lambda: world.openai.waiting)
     process.send_signal(signal.SIGINT)
     _, errors = process.communicate(timeout=30)
