@@ -177,3 +177,13 @@ def test_the_demo_needs_no_key_and_leaves_the_users_database_alone(world):
     assert [result["runs"][1][name] for name in ("edited", "embedded", "removed")] == [2, 2, 1]
     assert "90 days" in result["results"][0]["content"]
     assert (world.sql("select to_regclass('kb_pages')"), world.openai.requests) == ([(None,)], [])
+
+
+def test_a_new_source_whose_first_run_fails_loses_no_page_that_it_took_over(paid):
+    paid.site.publish(["a", "api/"])
+    paid.site.publish(["x"], "/docs/api/")
+    paid.sync()
+    before = paid.paths()
+    paid.environment["OUTCRAWL_API_KEY"] = "wrong"
+    assert "refused OUTCRAWL_API_KEY" in paid.cli("sync", paid.site.url("/docs/api/"), status=1)
+    assert paid.paths() == before

@@ -81,11 +81,17 @@ def sync_source(context: Context, request: Request) -> SyncReport:
             raise
         result = report(context, run, error)
         if request.root and error and not result.read and not result.credits:
-            # A mistyped URL does not become a source that fails every night.
-            with lease.transaction():
-                sources.forget(lease, run.source)
+            _forget_if_empty(lease, run.source)
         context.storage.discard(run.folder)
         return result
+
+
+def _forget_if_empty(session: Session, source: str) -> None:
+    """A mistyped URL does not become a source that fails every night."""
+    with session.transaction():
+        # Even a new source may have pages, taken over from a script or from a wider source.
+        if not sources.urls_of(session, source):
+            sources.forget(session, source)
 
 
 def _warm_up(context: Context, session: Session, request: Request) -> None:
