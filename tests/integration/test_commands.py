@@ -184,6 +184,7 @@ def test_a_new_source_whose_first_run_fails_loses_no_page_that_it_took_over(paid
     paid.site.publish(["x"], "/docs/api/")
     paid.sync()
     before = paid.paths()
+    paid.site.pages["/docs/api/x"] = html(article("edited"))
     paid.environment["OUTCRAWL_API_KEY"] = "wrong"
     assert "refused OUTCRAWL_API_KEY" in paid.cli("sync", paid.site.url("/docs/api/"), status=1)
     assert paid.paths() == before
