@@ -14,6 +14,8 @@ READERS = 16
 
 
 class S3Storage:
+    blob_bytes = 8_000_000
+
     def __init__(self, bucket: str) -> None:
         self.bucket = bucket
         settings = Config(max_pool_connections=READERS, retries={"mode": "standard"})

@@ -13,10 +13,11 @@ from kbsync.records import Body, Span
 
 T = TypeVar("T")
 
-BLOB_BYTES = 4_000_000
-
 
 class Storage(Protocol):
+    # How much to gather before it is put.
+    blob_bytes: int
+
     def put(self, key: str, data: bytes) -> None: ...
 
     def get(self, key: str) -> bytes | None: ...
@@ -27,6 +28,8 @@ class Storage(Protocol):
 
 
 class FolderStorage:
+    blob_bytes = 1_000_000
+
     def __init__(self, path: Path) -> None:
         self.path = path
 
@@ -90,9 +93,11 @@ class BodyWriter:
         data = msgpack.encode(body)
         span = Span(f"bodies-{self.next_blob}", len(self.buffer), len(data))
         self.buffer += data
-        if len(self.buffer) > BLOB_BYTES:
-            self.flush()
         return span
+
+    @property
+    def full(self) -> bool:
+        return len(self.buffer) >= self.batches.storage.blob_bytes
 
     def flush(self) -> None:
         if self.buffer:

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from enum import StrEnum
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
 
@@ -40,10 +40,31 @@ class Profile(Struct, frozen=True):
         return f"{self.provider}:{self.model}:{self.dimensions}"
 
 
+class Block(NamedTuple):
+    kind: str
+    text: str
+    plain: str
+    level: int = 0
+
+
+class Section(NamedTuple):
+    path: tuple[str, ...]
+    anchor: str
+    blocks: list[Block]
+    # Equal for the same section under different page headings.
+    identity: int
+
+    @property
+    def plain(self) -> str:
+        return "\n\n".join(block.plain for block in self.blocks if block.plain)
+
+
 class Body(Struct):
     markdown: str
     # Each heading's text and its anchor, in order, where the fetcher saw them.
     anchors: list[tuple[str, str]] = []
+    # Filled in by `sections_of`, so that `sync` does not parse again what `crawl` did.
+    sections: list[Section] | None = None
 
 
 class Fingerprint(Struct, frozen=True, gc=False):
@@ -299,7 +320,14 @@ class Calibration(Struct, frozen=True):
     threshold: float
 
 
-class Chunk(Struct, frozen=True):
+class Terms(Struct, array_like=True, gc=False):
+    """The terms of a text in ascending order, and how often it has each."""
+
+    ids: list[int]
+    counts: list[int]
+
+
+class Chunk(Struct, array_like=True, gc=False):
     heading: str
     anchor: str
     content: str
@@ -307,3 +335,5 @@ class Chunk(Struct, frozen=True):
     text: str
     tokens: int
     section: int
+    # Counted when the chunk is stored, unless that was done ahead.
+    terms: Terms | None = None

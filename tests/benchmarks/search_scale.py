@@ -15,7 +15,7 @@ from unittest.mock import patch
 import numpy as np
 from msgspec.structs import replace
 
-from kbsync.content.text import without_links
+from kbsync.content.plain import plain_text
 from kbsync.embed.local import LocalEmbedder
 from kbsync.embed.probes import PROBES
 from kbsync.records import Chunk, Profile
@@ -62,7 +62,7 @@ def fill(session, real):
         for number, ((url, heading, content, _), vector) in enumerate(
             zip(rows, projected, strict=True), start
         ):
-            text = f"{heading}\n\n{without_links(content)} copy{number}"
+            text = f"{heading}\n\n{plain_text(content)} copy{number}"
             page = made.setdefault(url, pages.ChunkedPage(f"{url}?{start}", labels, []))
             page.chunks.append(Chunk(heading, "", content, text, 0, 0))
             found[vectors.vector_key(PROFILE, text)] = vectors.to_vector(bytes(vector))

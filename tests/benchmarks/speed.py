@@ -5,12 +5,12 @@ python -m tests.benchmarks.speed PEERS_PYTHON HTML_FOLDER [TOOL ...]
 The Outcrawl site is 400 pages of the folder, evenly chosen.
 """
 
+import re
 import sys
 from pathlib import Path
 from statistics import median
 
 from kbsync.content.html import read_html
-from kbsync.content.text import without_links
 from tests.benchmarks.common import KBSYNC, PEERS, postgres, table, timed
 from tests.standins.openai import OpenAI
 from tests.standins.outcrawl import Outcrawl
@@ -24,7 +24,10 @@ def sample_site(site, folder):
     files = sorted(Path(folder).rglob("*.html"))
     for number in range(399):
         data = files[number * len(files) // 399].read_bytes()
-        text = without_links(read_html("http://site/", data).body.markdown)
+        # The links would lead out of the sample.
+        text = re.sub(
+            r"!?\[((?:\\.|[^\]])*)\]\(\S*?\)", r"\1", read_html("http://site/", data).body.markdown
+        )
         site.pages[f"/docs/{number}"] = html(text, ["/docs/"])
     site.pages["/docs/"] = html(article("home"), list(site.pages))
 

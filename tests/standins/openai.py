@@ -1,10 +1,10 @@
 """OpenAI's embeddings route, with its limits. Texts that share words get near vectors."""
 
 import asyncio
-import base64
 import re
 import zlib
 
+import msgspec
 import numpy as np
 import toktok
 from aiohttp import web
@@ -87,9 +87,7 @@ class OpenAI(Server):
             {
                 "object": "embedding",
                 "index": index,
-                "embedding": base64.b64encode(vector.tobytes()).decode()
-                if packed
-                else vector.tolist(),
+                "embedding": vector.tobytes() if packed else vector.tolist(),
             }
             for index, vector in enumerate(embed(text, size, body["model"]) for text in texts)
         ]
@@ -102,4 +100,5 @@ class OpenAI(Server):
             "data": data[::-1] if self.shuffled else data,
             "usage": usage,
         }
-        return web.json_response(answer)
+        # msgspec writes bytes as base64.
+        return web.Response(body=msgspec.json.encode(answer), content_type="application/json")

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kbsync.content.chunking import Chunker
+from kbsync.content.plain import plain_text
 from kbsync.content.sections import blocks_of
-from kbsync.content.text import without_links
 from kbsync.records import Body
 from tests import fuzzing
 from tests.standins.site import prose
@@ -30,10 +30,34 @@ def test_chunks_follow_headings_and_embed_no_link_targets():
 
 
 @pytest.mark.parametrize(
-    "code", ["`a[0](b)`", "``a`[0](b)``", "```\nf[0](x) \\*\n```", "~~~\n[a](b)\n~~~"]
+    ("marks", "code"),
+    [
+        ("`{}`", "a[0](b)"),
+        ("``{}``", "a`[0](b)"),
+        ("```\n{}\n```", 'f[0](x) \\* **b** <a href="c">'),
+        ("~~~\n{}\n~~~", "[a](b)"),
+    ],
 )
-def test_code_is_not_mistaken_for_links(code):
-    assert without_links(f"{code}\n[![alt](i.png)](u) \\[x\\]") == f"{code}\nalt [x]"
+def test_code_is_not_mistaken_for_markup(marks, code):
+    assert plain_text(f"{marks.format(code)}\n[![alt](i.png)](u) \\[x\\]") == f"{code}\nalt [x]"
+
+
+@pytest.mark.parametrize(
+    ("markdown", "plain"),
+    [
+        ("**Note:** *the [`key`](u)* is ***secret***", "Note: the key is secret"),
+        ("2 * 3 * 4, a*b*c, count(*) and \\*args\\*", "2 * 3 * 4, a*b*c, count(*) and *args*"),
+        ('<a href="u" class="x">See</a> <img src="i" alt="a map"> in <a>', "See a map in <a>"),
+        (
+            '```toml title="uv.toml" hl_lines="2 4-5" {1,3}\nx = 1\n```',
+            'toml title="uv.toml"\nx = 1',
+        ),
+        ("| a | b |\n|:--|---|\n| 1 | - |\n| 2 | 3 |", "| a | b |\n| 1 | - |\n| 2 | 3 |"),
+    ],
+)
+def test_what_only_styles_text_is_not_embedded(markdown, plain):
+    (chunk,) = chunks(markdown)
+    assert (chunk.content, chunk.text) == (markdown, f"Title\n\n{plain}")
 
 
 def test_a_comment_in_a_fence_is_no_heading():

@@ -76,7 +76,7 @@ def test_each_api_definition_is_in_its_heading_path():
     )
     sections = [(s.path, s.anchor, s.plain) for s in sections_of(page.body)]
     assert sections[:-1] == [
-        (("Functions", f"f{n}"), f"f{n}", f"`f{n}(x)`\n\nDoes {n}.") for n in range(71)
+        (("Functions", f"f{n}"), f"f{n}", f"f{n}(x)\n\nDoes {n}.") for n in range(71)
     ]
     assert sections[-1] == (("Functions",), "top", "Footnote.")
 

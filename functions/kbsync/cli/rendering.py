@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 from kbsync.cli.terminal import complain, count, say, verbatim
-from kbsync.content.text import without_links
+from kbsync.content.plain import plain_text
 from kbsync.records import Hold
 from kbsync.reports import Changes, Result, SourceStatus, Step, SyncReport
 
@@ -64,7 +64,7 @@ def render_results(results: list[Result]) -> None:
             f"{number}. {' > '.join(dict.fromkeys(filter(None, [result.title, *path])))}", bold=True
         )
         say(result.url, 3, fg="cyan")
-        text = " ".join(without_links(result.content).split())
+        text = " ".join(plain_text(result.content).split())
         say(text if len(text) <= EXCERPT else text[:EXCERPT].rsplit(" ", 1)[0] + " …", 3)
         say()
     if not results:

@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate, chain, repeat
 from typing import NamedTuple
 
-from kbsync.content.sections import Block, Section, blocks_of, sections_of
-from kbsync.content.text import without_links
-from kbsync.records import Body, Chunk, Profile
+from kbsync.content.plain import html_paragraphs, plain_text
+from kbsync.content.sections import block_of, blocks_of, sections_of
+from kbsync.records import Block, Body, Chunk, Profile, Section
 
 # Raise this when the same markdown would give other chunks: stored pages are then cut again.
-VERSION = 1
+VERSION = 2
 
 CountTokens = Callable[[Sequence[str]], list[int]]
 
@@ -21,6 +21,8 @@ MAX_NESTING = 8
 # With fewer tokens than this to spare, a fence or a header is not worth repeating.
 LEAST_ROOM = 6
 MAX_COLUMN_NAME = 80
+# Hardly any text has more to a token, so a longer section is not counted whole.
+MOST_CHARACTERS = 6
 _FENCE = re.compile(r" {0,3}(`{3,}|~{3,})")
 _MARKER = re.compile(r" *(?:[-*+]|\d+[.)]) ?")
 _SENTENCE_END = re.compile(r"(?<=[.!?]\s)|(?<=[。！？])")
@@ -35,6 +37,7 @@ _CUTS = (
 class Piece(NamedTuple):
     text: str
     tokens: int
+    plain: str = ""
     prose: bool = False
 
 
@@ -53,17 +56,18 @@ class Chunker:
         sections = sections_of(body)
         contexts = [self._context(title, section) for section in sections]
         texts = [f"{context}{s.plain}" for context, s in zip(contexts, sections, strict=True)]
-        chunks = []
-        for section, context, text, tokens in zip(
-            sections, contexts, texts, self.count(texts), strict=True
-        ):
-            heading, identity = " > ".join(section.path), section.identity
-            if tokens <= self.budget:
-                parts = [("\n\n".join(block.text for block in section.blocks), text, tokens)]
+        short = [text for text in texts if len(text) <= MOST_CHARACTERS * self.budget]
+        sizes = dict(zip([*short, *contexts], self.count([*short, *contexts]), strict=True))
+        chunks = {}
+        for section, context, text in zip(sections, contexts, texts, strict=True):
+            if text in sizes and sizes[text] <= self.budget:
+                parts = [("\n\n".join(block.text for block in section.blocks), text, sizes[text])]
             else:
-                parts = self._parts(context, section.blocks, self.budget - self.count([context])[0])
-            chunks += [Chunk(heading, section.anchor, *part, identity) for part in parts]
-        return list(dict.fromkeys(chunks))
+                parts = self._parts(context, section.blocks, self.budget - sizes[context])
+            for part in parts:
+                fields = (" > ".join(section.path), section.anchor, *part, section.identity)
+                chunks[fields] = Chunk(*fields)
+        return list(chunks.values())
 
     def _context(self, title: str, section: Section) -> str:
         """The title and the heading path, shortened from the middle to half the budget."""
@@ -84,27 +88,30 @@ class Chunker:
         self, context: str, blocks: list[Block], room: int, retry: bool = False
     ) -> list[tuple[str, str, int]]:
         """Each part's content, the text to embed and its tokens."""
-        contents = self._divide(blocks, room)
-        texts = [context + without_links(content) for content in contents]
+        contents, plains = self._divide(blocks, room)
+        texts = [context + plain for plain in plains]
         parts = []
         for content, text, tokens in zip(contents, texts, self.count(texts), strict=True):
             if tokens <= self.budget or room < 2:
                 parts.append((content, text, tokens))
             else:
                 # Pieces can take more tokens together than apart. Structure gets one more try.
-                again = [Block("Text", content)] if retry else blocks_of(content)
+                again = [block_of("Text", content)] if retry else blocks_of(content)
                 parts += self._parts(context, again, room * 3 // 4, retry=True)
         return parts
 
-    def _divide(self, blocks: list[Block], room: int) -> list[str]:
+    def _divide(self, blocks: list[Block], room: int) -> tuple[list[str], list[str]]:
+        """Each part's markdown, and its plain text."""
         overlap = min(self.overlap, room // 4)
         pieces = self._fit(blocks, room - overlap, 0)
-        contents = []
+        contents, plains = [], []
         lead_in = ""
         for run in _runs(pieces, room - overlap):
-            contents.append(lead_in + "\n\n".join(piece.text for piece in run))
+            if plain := "\n\n".join([piece.plain for piece in run if piece.plain]):
+                contents.append(lead_in + "\n\n".join([piece.text for piece in run]))
+                plains.append(plain_text(lead_in) + plain)
             lead_in = self._tail(run[-1].text, overlap) if overlap and run[-1].prose else ""
-        return contents
+        return contents, plains
 
     def _tail(self, text: str, room: int) -> str:
         """The last whole sentences that fit."""
@@ -116,21 +123,21 @@ class Chunker:
         return f"{tail}\n\n" if tail else ""
 
     def _sizes(self, texts: Sequence[str]) -> list[int]:
-        return self.count([without_links(text) for text in texts])
+        return self.count([plain_text(text) for text in texts])
 
     def _fit(self, blocks: list[Block], room: int, depth: int) -> list[Piece]:
         """The blocks as pieces that each fit."""
         pieces = []
-        for block, size in zip(blocks, self._sizes([b.text for b in blocks]), strict=True):
+        # Where one block of HTML ends depends on blank lines, which mean nothing in it.
+        blocks = [part for block in blocks for part in _html_parts(block)]
+        for block, size in zip(blocks, self.count([b.plain for b in blocks]), strict=True):
             if size < room:
-                pieces.append(Piece(block.text, size + 1, block.kind == "Paragraph"))
+                pieces.append(_piece(block, size))
             elif depth < MAX_NESTING and (inner := _inner_blocks(block)):
                 pieces += self._fit(inner, room, depth + 1)
             else:
-                parts = self._split(block, room)
-                sizes = self._sizes(parts)
-                prose = block.kind == "Paragraph"
-                pieces += [Piece(p, n + 1, prose) for p, n in zip(parts, sizes, strict=True)]
+                parts = [block_of(block.kind, part) for part in self._split(block, room)]
+                pieces += map(_piece, parts, self.count([part.plain for part in parts]))
         return pieces
 
     def _split(self, block: Block, room: int) -> list[str]:
@@ -214,6 +221,10 @@ class Chunker:
         return ["".join(piece.text for piece in run) for run in _runs(pieces, room)]
 
 
+def _piece(block: Block, size: int) -> Piece:
+    return Piece(block.text, size + bool(size), block.plain, block.kind == "Paragraph")
+
+
 def _runs(pieces: list[Piece], room: int) -> list[list[Piece]]:
     """Groups pieces into runs that fit.
 
@@ -221,7 +232,7 @@ def _runs(pieces: list[Piece], room: int) -> list[list[Piece]]:
     lowest hash when text is added or removed elsewhere, so the cut stays where it was.
     """
     ends = [0, *accumulate(piece.tokens for piece in pieces)]
-    ranks = [zlib.crc32(piece.text[:40].encode()) for piece in pieces]
+    ranks = [zlib.crc32((piece.plain or piece.text)[:40].encode()) for piece in pieces]
     for index in range(1, len(pieces)):
         # A sentence that introduces an example stays with it, if any other cut will do.
         ranks[index] += pieces[index - 1].text.endswith(":") << 32
@@ -241,6 +252,12 @@ def _runs(pieces: list[Piece], room: int) -> list[list[Piece]]:
         cut = min(choices, key=lambda index: (ranks[index], abs(index - middle)))
         spans += [(cut, stop), (start, cut)]
     return runs
+
+
+def _html_parts(block: Block) -> list[Block]:
+    if block.kind != "HtmlBlock":
+        return [block]
+    return [block_of(block.kind, part) for part in html_paragraphs(block.text)]
 
 
 def _inner_blocks(block: Block) -> list[Block]:

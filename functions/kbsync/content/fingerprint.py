@@ -11,13 +11,14 @@ from msgspec import Struct
 from rensa import RMinHash
 
 from kbsync.content import languages
+from kbsync.content.plain import plain_text
 from kbsync.content.sections import MAX_HEADING, sections_of
 from kbsync.content.text import digest, storable, words
 from kbsync.records import Body, Fingerprint
 
 # Raise the first part when the same response would give other markdown or another fingerprint:
 # every page is then fetched and read again.
-READER = f"1.{RMinHash.ALGORITHM_VERSION}"
+READER = f"2.{RMinHash.ALGORITHM_VERSION}"
 
 PERMUTATIONS = 64
 NOTICE_WORDS = 150
@@ -72,11 +73,11 @@ def fingerprint(url: str, page: Page) -> Fingerprint:
     return Fingerprint(
         hash=hashlib.sha256(page.body.markdown.encode()).hexdigest(),
         title=_title(storable(page.title), lead, url),
-        language=declared or languages.detect(plain),
+        language=declared or languages.detect(page.body.markdown, tokens),
         language_declared=bool(declared),
         anchors=digest(*(anchor for _, anchor in page.body.anchors)),
         text=digest(lead, identities),
-        shape=_shape(url, plain, tokens),
+        shape=_shape(url, page.body.markdown, plain, tokens),
         sections=identities,
         minhash=array("I", signature.digest()).tobytes(),
         words=len(tokens),
@@ -117,17 +118,20 @@ def _title(declared: str, lead: str, url: str) -> str:
     return name[:MAX_HEADING]
 
 
-def _shape(url: str, plain: str, tokens: list[str]) -> int:
+def _shape(url: str, markdown: str, plain: str, tokens: list[str]) -> int:
     """Equal for error pages that differ only in the path they echo, a time or a request id."""
     if len(tokens) > 4 * NOTICE_WORDS:
         return digest(" ".join(tokens))
     path = urlsplit(url).path.rstrip("/")
-    for echo in filter(None, (path, unquote(path))):
-        plain = plain.replace(echo, " ").replace(echo[1:], " ")
     name = unquote(path).rpartition("/")[2]
-    for opening, closing in ('""', "''", "“”", "``"):
-        plain = plain.replace(opening + name + closing, " ")
-    return digest(" ".join(filter(str.isalpha, words(plain))))
+    rest = plain
+    if name and f"`{name}`" in markdown:
+        rest = plain_text(markdown.replace(f"`{name}`", " "))
+    for echo in filter(None, (path, unquote(path))):
+        rest = rest.replace(echo, " ").replace(echo[1:], " ")
+    for opening, closing in ('""', "''", "“”"):
+        rest = rest.replace(opening + name + closing, " ")
+    return digest(" ".join(filter(str.isalpha, tokens if rest == plain else words(rest))))
 
 
 def _notice(title: str, tokens: list[str]) -> Literal["", "challenge", "outage", "not found"]:

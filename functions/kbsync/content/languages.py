@@ -4,6 +4,8 @@ import re
 
 from turbohtml.detect import LanguageDetection, detect_language
 
+from kbsync.content.plain import plain_text
+
 # ISO 639-3, which the detector speaks, and ISO 639-1, which the web does.
 _PAIRS = """ara:ar ben:bn bul:bg cat:ca ces:cs cmn:zh dan:da deu:de ell:el eng:en est:et fin:fi
 fra:fr heb:he hin:hi hrv:hr hun:hu ind:id ita:it jpn:ja kor:ko lav:lv lit:lt nld:nl nob:no pes:fa
@@ -12,6 +14,7 @@ urd:ur vie:vi"""
 _CODES = dict(pair.split(":") for pair in _PAIRS.split())
 _LOCALES = {*_CODES.values(), "nb", "az", "hy", "ka", "kk", "ms", "sq", "uz"}
 _OPTIONS = LanguageDetection(allowed=frozenset(_CODES))
+_ENGLISH = frozenset(["the", "and", "that", "with", "this", "are", "which", "from", "you", "can"])
 _TAG = re.compile(r"([a-z]{2,3})(-[a-z0-9]{2,8})*")
 _CODE = re.compile(r"(?s)```.*?```|`[^`\n]*`")
 
@@ -32,8 +35,12 @@ def covers(wanted: str, tag: str) -> bool:
     return wanted in ("*", tag) or tag.startswith(f"{wanted}-") or wanted.startswith(f"{tag}-")
 
 
-def detect(plain: str) -> str:
-    match = detect_language(_CODE.sub(" ", plain[:6000])[:1500], _OPTIONS)
+def detect(markdown: str, words: list[str]) -> str:
+    # The detector takes a tenth of a crawl's time, and most docs are plainly English.
+    opening = words[:250]
+    if sum(map(_ENGLISH.__contains__, opening)) >= max(len(opening) // 12, 3):
+        return "en"
+    match = detect_language(plain_text(_CODE.sub(" ", markdown[:8000]))[:1500], _OPTIONS)
     # Names from code make short English pages look like anything, so doubt means English.
     if match.script in ("Latin", None) and match.confidence < 0.9:
         return "en"

@@ -2,37 +2,23 @@
 
 import re
 from collections import defaultdict, deque
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyromark
 
-from kbsync.content.text import digest, without_links, words
-from kbsync.records import Body
+from kbsync.content.plain import plain_block, plain_text
+from kbsync.content.text import digest, words
+from kbsync.records import Block, Body, Section
 
 MAX_HEADING = 200
 FRONT_MATTER = re.compile(r"\A\ufeff?---\r?\n(\w[\w-]*:(?s:.*?))\n---\r?(?:\n|\Z)")
 
 _PARSER = pyromark.Markdown(options=pyromark.Options.ENABLE_TABLES)
 _EXPLICIT_ANCHOR = re.compile(r"\{ ?#([\w.:-]+) ?\}$")
-_CODE_OR_EMPHASIS = re.compile(r"`([^`]+)`|(?<!\w)\*{1,3}(\w[^*]*)\*{1,3}(?!\w)")
 
 
-class Block(NamedTuple):
-    kind: str
-    text: str
-    level: int = 0
-
-
-class Section(NamedTuple):
-    path: tuple[str, ...]
-    anchor: str
-    blocks: list[Block]
-    plain: str
-
-    @property
-    def identity(self) -> int:
-        """Equal for the same section under different page headings."""
-        return digest(*(self.path[1:] or self.path), " ".join(self.plain.split()))
+def block_of(kind: str, text: str, level: int = 0) -> Block:
+    return Block(kind, text, plain_block(kind, text), level)
 
 
 def blocks_of(markdown: str, depth: int = 0) -> list[Block]:
@@ -41,7 +27,7 @@ def blocks_of(markdown: str, depth: int = 0) -> list[Block]:
     blocks = []
     nesting = 0
     event: Any
-    for event, span in _PARSER.events_with_range(markdown):
+    for event, span in _PARSER.events_with_range(markdown, merge_text=True):
         if "End" in event:
             nesting -= 1
         elif "Start" in event:
@@ -51,7 +37,7 @@ def blocks_of(markdown: str, depth: int = 0) -> list[Block]:
                 level = int(tag[kind]["level"][1]) if kind == "Heading" else 0
                 # From the start of the line, since indentation is part of code.
                 start = source.rfind(b"\n", 0, span["start"]) + 1
-                blocks.append(Block(kind, source[start : span["end"]].decode().rstrip(), level))
+                blocks.append(block_of(kind, source[start : span["end"]].decode().rstrip(), level))
             nesting += 1
     return blocks
 
@@ -62,6 +48,12 @@ def heading_key(text: str) -> str:
 
 def sections_of(body: Body) -> list[Section]:
     """Every section that says something. A heading over nothing at all stands as its own text."""
+    if body.sections is None:
+        body.sections = _sections(body)
+    return body.sections
+
+
+def _sections(body: Body) -> list[Section]:
     anchors: defaultdict[str, deque[str]] = defaultdict(deque)
     for text, anchor in body.anchors:
         anchors[heading_key(text)].append(anchor)
@@ -71,15 +63,14 @@ def sections_of(body: Body) -> list[Section]:
     blocks: list[Block] = []
 
     def close(next_level: int) -> None:
-        text = "\n\n".join(block.text for block in blocks)
         level, heading, anchor = above[-1] if above else (0, "", "")
-        plain = without_links(text)
-        if not plain.strip():
+        if not any(block.plain for block in blocks):
             if not heading or next_level > level:
                 return
-            blocks[:] = [Block("Paragraph", plain := heading)]
+            blocks[:] = [Block("Paragraph", heading, heading)]
         path = tuple(name for _, name, _ in above if name)
-        sections.append(Section(path, anchor, blocks.copy(), plain))
+        said = " ".join([block.plain for block in blocks if block.plain]).replace("\n", " ")
+        sections.append(Section(path, anchor, blocks.copy(), digest(*(path[1:] or path), said)))
 
     markdown = FRONT_MATTER.sub("", body.markdown).removeprefix("\ufeff").replace("\r\n", "\n")
     for block in blocks_of(markdown):
@@ -92,7 +83,7 @@ def sections_of(body: Body) -> list[Section]:
         if seen := anchors.get(heading_key(heading)):
             anchor = seen.popleft()
         if len(heading) > MAX_HEADING:
-            blocks.append(Block("Paragraph", heading))
+            blocks.append(Block("Paragraph", heading, heading))
         while above and above[-1][0] >= block.level:
             above.pop()
         # A heading without an anchor is cited by the nearest one above it.
@@ -112,6 +103,5 @@ def _heading(source: str) -> tuple[str, str]:
         if text.rstrip("#").endswith(" "):
             text = text.rstrip("#").rstrip()
     explicit = _EXPLICIT_ANCHOR.search(text)
-    text = without_links(text[: explicit.start()] if explicit else text)
-    text = _CODE_OR_EMPHASIS.sub(lambda match: match[1] or match[2], text)
+    text = plain_text(text[: explicit.start()] if explicit else text)
     return text.strip(" ¶\u200b"), explicit[1] if explicit else ""

@@ -10,9 +10,14 @@ from itertools import chain, pairwise
 
 import Stemmer
 
+from kbsync.content.text import gaps, spaced
+from kbsync.records import Terms
+
 # Terms are numbered by hash, within the dimensions that a pgvector sparsevec can have.
 TERM_SPACE = 1_000_000_000
 MAX_TERM = 100
+# A sparsevec holds no more.
+MAX_TERMS = 16_000
 CACHED = 50_000
 
 _STEMMER = Stemmer.Stemmer("english", 0)
@@ -22,6 +27,7 @@ _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 # Indic vowel signs are part of a word, though not of \w.
 _LETTER = rf"(?:[^\W{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])"
 _TOKEN = re.compile(rf"[{_UNSPACED}]++|(?:--)?{_LETTER}++(?:(?:[.-]|::){_LETTER}++)*+")
+_TOKEN_GAPS = gaps(kept="_.:-")
 _IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
 _PART_BREAK = re.compile(r"[._:-]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _IDENTIFIER = re.compile(r"--\w|\w_|_\w|\w\w\.[A-Za-z]\w|::|[a-z][A-Z]|[A-Za-z]-?\d\d|\d{4}[A-Z]")
@@ -37,8 +43,14 @@ _STOP_WORDS = frozenset(
 
 
 def term_counts(text: str) -> Counter[int]:
-    spaced = unicodedata.normalize("NFKC", text).split()
-    return Counter(chain.from_iterable(map(_terms_between_spaces, spaced)))
+    runs = spaced(unicodedata.normalize("NFKC", text), _TOKEN_GAPS).split()
+    return Counter(chain.from_iterable(map(_terms_between_gaps, runs)))
+
+
+def terms_of(text: str) -> Terms:
+    counts = term_counts(text)
+    ids = sorted(dict(counts.most_common(MAX_TERMS)) if len(counts) > MAX_TERMS else counts)
+    return Terms(ids, list(map(counts.__getitem__, ids)))
 
 
 def identifiers(text: str) -> list[str]:
@@ -57,8 +69,8 @@ def term_id(term: str) -> int:
 
 
 @lru_cache(maxsize=CACHED)
-def _terms_between_spaces(text: str) -> tuple[int, ...]:
-    bare = text.strip("`*\"'()[]{},.:;!?")
+def _terms_between_gaps(text: str) -> tuple[int, ...]:
+    bare = text.strip(".:")
     if bare.isascii() and bare.isalnum():
         return _terms(bare)
     return tuple(chain.from_iterable(map(_terms, _TOKEN.findall(text))))

@@ -3,41 +3,34 @@
 import hashlib
 import re
 
-_CONTROLS = re.compile("[\x00\ud800-\udfff]")
-_TARGET = r"\((?:<[^<>\n]*+>|(?:[^()\s\\]++|\\.|\([^()\s]*+\))*+)(?:\s+\"[^\"\n]*+\")?\)"
-_LABEL = r"(?:[^\[\]\\]++|\\.|\[[^\[\]]*+\](?:" + _TARGET + r")?)*+"
-# Code is matched too, so that what looks like a link inside it is passed over. Each branch starts
-# with a plain character, which lets the engine skip ahead to the next one.
-_MARKUP = re.compile(
-    r"`(?:``(`*+)[^`\n]*+\n(?s:.*?)(?:```\1|\Z)|`[^`][^\n]{0,1000}?``|[^`\n]++`|`*+)"
-    r"|~~(?:~(~*+)[^\n]*+(?s:.*?)(?:~~~\2|\Z)|~*+)"
-    r"|\\(?P<escaped>[\\`*_\[\]<>#+.!|~&-])"
-    rf"|!\[(?P<alt>{_LABEL})\]{_TARGET}|\[(?P<label>{_LABEL})\]{_TARGET}"
-)
 _UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff]")
-_WORD = re.compile(r"\w+")
+_WIDE_GAP = re.compile(r"[^\x00-\x7f\w]")
+
+
+def gaps(kept: str = "") -> bytes:
+    """A table for `spaced`: all of ASCII divides text, but for letters, digits and these."""
+    return bytes(n if n > 127 or chr(n).isalnum() or chr(n) in kept else 32 for n in range(256))
+
+
+_WORD_GAPS = gaps()
+
+
+def spaced(text: str, table: bytes) -> str:
+    """With a space for each gap. Splitting this is several times as fast as a pattern is."""
+    return text.encode(errors="replace").translate(table).decode()
 
 
 def storable(text: str) -> str:
     """Without the characters that Postgres or UTF-8 cannot hold."""
-    return _CONTROLS.sub("", text)
-
-
-def without_links(markdown: str) -> str:
-    """The markdown as it is embedded: links reduced to their text, and no escapes."""
-    return _MARKUP.sub(_plain, markdown)
-
-
-def _plain(match: re.Match[str]) -> str:
-    if match.lastgroup is None:
-        return match[0]
-    text = match[match.lastgroup]
-    return without_links(text) if "](" in text or "\\" in text[:-1] else text
+    return text.replace("\0", "").encode(errors="ignore").decode()
 
 
 def words(text: str) -> list[str]:
     """Lower-case words. In scripts without spaces, each character counts as one."""
-    return _WORD.findall(_UNSPACED.sub(r" \g<0> ", text).lower().replace("_", " "))
+    text = spaced(text.lower(), _WORD_GAPS)
+    if not text.isascii():
+        text = _UNSPACED.sub(r" \g<0> ", _WIDE_GAP.sub(" ", text))
+    return text.split()
 
 
 def digest(*parts: str | bytes) -> int:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -22,6 +23,9 @@ VISITS_PER_BLOB = 2_000
 # How long visits under way may take once the deadline has come.
 GRACE_SECONDS = 60
 
+# Called with the name of a blob of visits that has just been written, if any of them has a body.
+OnBodies = Callable[[str], None]
+
 
 class Checkpoint(Struct):
     crawl: Crawl
@@ -41,6 +45,7 @@ class Crawler:
         looker: Looker,
         client: "OutcrawlClient | None",
         batches: Batches,
+        on_bodies: OnBodies,
     ) -> None:
         self.job = job
         self.checkpoint = checkpoint
@@ -49,6 +54,7 @@ class Crawler:
         self.looker = looker
         self.client = client
         self.batches = batches
+        self.on_bodies = on_bodies
         self.buyer = Buyer(job, looker, client) if job.crawler == "outcrawl" else None
         self.scope = Scope(job, self.crawl.root, self.crawl.editions)
         addresses = {key: page.url for key, page in looker.known.items()}
@@ -173,7 +179,7 @@ class Crawler:
             if visit.fingerprint and not self._is_stored(visit):
                 visit.body = self.bodies.add(look.page.body)
         self.visits.append(visit)
-        if len(self.visits) >= VISITS_PER_BLOB:
+        if self.bodies.full or len(self.visits) >= VISITS_PER_BLOB:
             self._flush()
 
     async def _look(self, lead: Lead) -> Look:
@@ -212,7 +218,10 @@ class Crawler:
     def _flush(self) -> None:
         self.bodies.flush()
         self.checkpoint.body_blobs = self.bodies.next_blob
-        self.batches.write(f"visits-{self.crawl.visit_blobs}", self.frontier.settled + self.visits)
+        blob = f"visits-{self.crawl.visit_blobs}"
+        self.batches.write(blob, self.frontier.settled + self.visits)
+        if any(visit.body for visit in self.visits):
+            self.on_bodies(blob)
         self.crawl.visit_blobs += 1
         self.frontier.settled.clear()
         self.visits.clear()

@@ -49,6 +49,7 @@ class Looker:
         self.heeds_noindex = "noindex" not in job.source.keep
         self.reader = f"{READER}:{job.crawler}:{self.heeds_noindex}:{job.source.selector}"
         self.previews: dict[str, Look] = {}
+        self._reading = asyncio.Lock()
 
     async def preview(self, url: str) -> Look:
         """A look that the crawl will not have to take again."""
@@ -118,6 +119,9 @@ class Looker:
             trail = replace(known.trail, **validators, verified=number)
             return Look(Visit(url, Outcome.READ, fingerprint=known.last_served, trail=trail))
 
+        async with self._reading:
+            # One page to a turn of the loop, so that the next requests go out in between.
+            await asyncio.sleep(0)
         page = await self._read(url, response)
         page.noindex = self.heeds_noindex and (page.noindex or noindex)
         page.links = links_on_host(url, page.links)

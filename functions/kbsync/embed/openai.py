@@ -18,8 +18,9 @@ if TYPE_CHECKING:
     from openai import APIStatusError, OpenAI
 
 MAX_INPUTS = 2_048
-# Well under the service's 300,000: several requests side by side finish sooner than one.
-REQUEST_TOKENS = 30_000
+# No token is shorter than a byte, so this is well under the service's 300,000 tokens. Several
+# requests side by side finish sooner than one.
+REQUEST_BYTES = 120_000
 IN_FLIGHT = 12
 ATTEMPTS = 5
 MAX_WAIT_SECONDS = 60
@@ -62,27 +63,13 @@ class OpenAIEmbedder:
 
     def embed(self, texts: Sequence[str]) -> Embedded:
         total = Embedded()
-        # No token is shorter than a byte, so a few short texts need no tokenizer loaded.
-        few = len(texts) <= MAX_INPUTS and len("".join(texts).encode()) <= REQUEST_TOKENS
-        requests = [list(texts)] if few else self._fill(texts)
-        for part in self.pool.map(self._embed_or_halve, requests):
+        for part in self.pool.map(self._embed_or_halve, _requests(texts)):
             _merge(total, part)
         return total
 
     def close(self) -> None:
         self.closed.set()
         self.pool.shutdown(wait=False, cancel_futures=True)
-
-    def _fill(self, texts: Sequence[str]) -> Iterator[list[str]]:
-        request: list[str] = []
-        tokens = 0
-        for text, size in zip(texts, self.count(texts), strict=True):
-            if request and (tokens + size > REQUEST_TOKENS or len(request) == MAX_INPUTS):
-                yield request
-                request, tokens = [], 0
-            request.append(text)
-            tokens += size
-        yield request
 
     def _embed_or_halve(self, texts: list[str]) -> Embedded:
         """A refusal does not say which text it means, so halving finds it."""
@@ -155,6 +142,19 @@ class OpenAIEmbedder:
         if status < 500 and status not in (408, 409, 429):
             problem = f"answers {status} for model {self.profile.model}: {_message(error)}"
             raise KbsyncError(f"the embedder at {error.request.url} {problem}") from None
+
+
+def _requests(texts: Sequence[str]) -> Iterator[list[str]]:
+    request: list[str] = []
+    total = 0
+    for text in texts:
+        size = len(text.encode())
+        if request and (total + size > REQUEST_BYTES or len(request) == MAX_INPUTS):
+            yield request
+            request, total = [], 0
+        request.append(text)
+        total += size
+    yield request
 
 
 def _floats(embedding: bytes | list[float]) -> bytes:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,7 @@ from kbsync.reports import SyncReport
 from kbsync.steps.begin import Request, begin, choose_crawler
 from kbsync.steps.context import Context
 from kbsync.steps.crawl import crawl
+from kbsync.steps.cutting_ahead import CuttingAhead
 from kbsync.steps.plan import plan
 from kbsync.steps.prune import prune
 from kbsync.steps.report import report
@@ -63,10 +65,14 @@ def _new_source(
 def sync_source(context: Context, request: Request) -> SyncReport:
     with context.database.session() as lease:
         run, error = _begin_when_free(context, request, lease), ""
-        _warm_up(context, lease, request)
         try:
-            crawl(context.storage, run, context.secrets, progress=context.progress)
-            _sync_batches(context, run, plan(context.storage, run))
+            batches = Batches(context.storage, run.folder)
+            with CuttingAhead(batches, vectors.current_profile(lease)) as cutting:
+                crawl(
+                    context.storage, run, context.secrets, math.inf, context.progress, cutting.add
+                )
+                count = plan(context.storage, run)
+            _sync_batches(context, run, count)
             prune(context, run)
         except KbsyncError as failure:
             error = str(failure)
@@ -92,13 +98,6 @@ def _forget_if_empty(session: Session, source: str) -> None:
         # Even a new source may have pages, taken over from a script or from a wider source.
         if not sources.urls_of(session, source):
             sources.forget(session, source)
-
-
-def _warm_up(context: Context, session: Session, request: Request) -> None:
-    """A new source is sure to need the tokenizer, which can load while the crawl waits."""
-    if request.root:
-        embedder = context.embedders[vectors.current_profile(session)]
-        threading.Thread(target=embedder.count, args=([""],), daemon=True).start()
 
 
 def _begin_when_free(context: Context, request: Request, lease: Session) -> Run:

@@ -4,7 +4,8 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from kbsync.content.text import without_links, words
+from kbsync.content.plain import plain_text
+from kbsync.content.text import words
 from kbsync.reports import Result
 from kbsync.store import retrieval
 from kbsync.store.retrieval import Candidate
@@ -36,5 +37,5 @@ def pick(session: Session, ranked: list[tuple[float, Candidate]], limit: int) ->
 
 
 def _runs(content: str) -> set[tuple[str, ...]]:
-    tokens = words(without_links(content))
+    tokens = words(plain_text(content))
     return set(zip(tokens, tokens[1:], tokens[2:], strict=False)) or {tuple(tokens)}

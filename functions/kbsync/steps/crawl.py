@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from kbsync.batches import Batches, Storage
 from kbsync.config import Secrets
-from kbsync.crawl.crawler import Checkpoint, Crawler
+from kbsync.crawl.crawler import Checkpoint, Crawler, OnBodies
 from kbsync.crawl.frontier import FrontierState, Lead
 from kbsync.crawl.locating import locate, open_site, read_robots
 from kbsync.crawl.looking import Looker
@@ -29,13 +29,16 @@ def crawl(
     secrets: Secrets,
     seconds: float = math.inf,
     progress: Progress = no_progress,
+    on_bodies: OnBodies = lambda blob: None,
 ) -> bool:
     """False if there is more to do, in which case it is to be called again."""
     deadline = time.monotonic() + seconds
-    return asyncio.run(_crawl(Batches(storage, run.folder), secrets, deadline, progress))
+    return asyncio.run(_crawl(Batches(storage, run.folder), secrets, deadline, progress, on_bodies))
 
 
-async def _crawl(batches: Batches, secrets: Secrets, deadline: float, progress: Progress) -> bool:
+async def _crawl(
+    batches: Batches, secrets: Secrets, deadline: float, progress: Progress, on_bodies: OnBodies
+) -> bool:
     checkpoint = batches.find("checkpoint", Checkpoint)
     if checkpoint and checkpoint.done:
         return True
@@ -57,7 +60,7 @@ async def _crawl(batches: Batches, secrets: Secrets, deadline: float, progress: 
         elif not checkpoint.blind:
             await read_robots(site)
         client = _open_outcrawl(job, secrets, batches)
-        crawler = Crawler(job, checkpoint, looker, client, batches)
+        crawler = Crawler(job, checkpoint, looker, client, batches, on_bodies)
         for url, listed_in in seeds.items():
             crawler.frontier.add(Lead(url, listed_in))
         try:

@@ -7,6 +7,7 @@ from kbsync.batches import Batches
 from kbsync.errors import KbsyncError, ModelChanged
 from kbsync.records import Body, Chunk, Job, Run, Task
 from kbsync.steps.context import Context
+from kbsync.steps.cutting_ahead import ready_chunks
 from kbsync.steps.planning.batching import gather
 from kbsync.steps.vectorising import Vectoriser
 from kbsync.store import pages, runs, vectors
@@ -81,7 +82,8 @@ class _Slice:
         self.vectoriser = Vectoriser(session, self.profile, context.embedders[self.profile])
         self.tasks = {task.url: task for group in groups for task in group}
         self.failed: dict[str, str] = {}
-        self.all_chunks: dict[str, list[Chunk]] = {}
+        batches = Batches(context.storage, run.folder)
+        self.all_chunks = ready_chunks(batches, self.profile, self.tasks.values())
 
     def sync(self) -> dict[str, str]:
         """Returns the pages that keep their old copy, each with the reason."""
@@ -97,15 +99,15 @@ class _Slice:
         for url, task in self.tasks.items():
             if task.action != "refresh" and url not in self.bodies:
                 self.failed[url] = "its stored copy was removed during the run"
-            elif task.action == "write":
+            elif task.action == "write" and url not in self.all_chunks:
                 self.all_chunks[url] = self.vectoriser.chunks(
                     task.fingerprint.title, self.bodies[url]
                 )
 
     def _chunks(self, task: Task) -> list[Chunk]:
-        if task.url in self.failed:
+        if task.url in self.failed or task.action != "write":
             return []
-        return [c for c in self.all_chunks.get(task.url, []) if c.section not in task.ceded]
+        return [c for c in self.all_chunks[task.url] if c.section not in task.ceded]
 
     def _embed(self) -> None:
         missing = self.vectoriser.look_up(c for t in self.tasks.values() for c in self._chunks(t))

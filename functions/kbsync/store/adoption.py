@@ -2,6 +2,7 @@
 
 from itertools import groupby
 
+from kbsync.content.terms import terms_of
 from kbsync.errors import KbsyncError
 from kbsync.records import Profile
 from kbsync.store import search_index
@@ -26,7 +27,11 @@ def adopt(session: Session) -> None:
     urls = session.column("foreign_urls")
     for start in range(0, len(urls), PAGES_AT_ONCE):
         rows = session.run("foreign_chunks", urls=urls[start : start + PAGES_AT_ONCE]).fetchall()
-        search_index.update(session, [], {digest: text for _, _, digest, text in rows})
+        entries = [
+            search_index.Entry(digest, (False, source, language, version), terms_of(text))
+            for _, _, digest, text, source, language, version in rows
+        ]
+        search_index.update(session, [], entries)
         # Markdown pieced together from the chunks lets a page be restored and re-embedded.
         pages = groupby(rows, key=lambda row: row[0])
         texts = [{"url": url, "markdown": "\n\n".join(row[1] for row in of)} for url, of in pages]

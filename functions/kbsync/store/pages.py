@@ -7,6 +7,7 @@ from msgspec import Struct, msgpack
 
 from kbsync.config import Source
 from kbsync.content.chunking import pipeline
+from kbsync.content.terms import terms_of
 from kbsync.content.text import digest
 from kbsync.records import Body, Chunk, Fingerprint, Known, Profile, Task, Trail
 from kbsync.store import search_index
@@ -166,7 +167,7 @@ def replace_chunks(
         for chunk in page.chunks:
             key = vector_key(profile, chunk.text)
             row = (page.url, chunk.heading, chunk.anchor, chunk.content, key)
-            wanted[digest(*row, str(labels))] = (row, labels, chunk.text)
+            wanted[digest(*row, str(labels))] = (row, labels, chunk)
     stored = set(session.column("chunk_digests", urls=[*(page.url for page in pages), *dropped]))
     # Rows that a script of the user's adds have no digest.
     removed = [each for each in stored - wanted.keys() if each is not None]
@@ -179,7 +180,11 @@ def replace_chunks(
     if added:
         rows = ((each, *row, vectors[row[-1]], *labels) for each, (row, labels, _) in added.items())
         session.copy("copy_chunks", _CHUNK_TYPES, rows)
-    search_index.update(session, removed, {each: text for each, (_, _, text) in added.items()})
+    entries = [
+        search_index.Entry(each, labels, chunk.terms or terms_of(chunk.text))
+        for each, (_, labels, chunk) in added.items()
+    ]
+    search_index.update(session, removed, entries)
 
 
 def remove(

@@ -1,53 +1,68 @@
 """Keeps the tables that search scans in step with `kb_chunks`, in the same transaction."""
 
+import struct
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
-from typing import Any
+from typing import NamedTuple
 
-from pgvector import SparseVector
-
-from kbsync.content.terms import TERM_SPACE, term_counts
+from kbsync.content.terms import TERM_SPACE
+from kbsync.records import Terms
 from kbsync.store.session import Session
 
 # Totals, which are kept as if they were terms.
 ALL_CHUNKS = -1
 TOTAL_LENGTH = -2
 CHURN = -3
-# A sparsevec holds no more.
-MAX_TERMS = 16_000
+
+_INTEGER_OID = 23
+# Binary COPY names no types, so the last two columns can be sent ready-made.
+_TERM_TYPES = ["int8", "int4", "bool", "text", "text", "text", "bytea", "bytea"]
 
 
-def update(session: Session, removed: list[int], added: dict[int, str]) -> None:
-    """Takes chunks by digest, the new ones with their text.
+class Entry(NamedTuple):
+    digest: int
+    # Hidden, source, language and version.
+    labels: tuple[bool, str, str, str]
+    terms: Terms
 
-    Call this last: it locks counts that every other writer needs.
-    """
+
+def update(session: Session, removed: list[int], added: Sequence[Entry]) -> None:
+    """Call this last: it locks counts that every other writer needs."""
     if not removed and not added:
         return
-    change = Counter({CHURN: len(removed) + len(added), ALL_CHUNKS: len(added)})
-    for length, terms in session.run("unindex_chunks", digests=removed):
+    change = Counter(chain.from_iterable(entry.terms.ids for entry in added))
+    change[CHURN], change[ALL_CHUNKS] = len(removed) + len(added), len(added)
+    change[TOTAL_LENGTH] = sum(sum(entry.terms.counts) for entry in added)
+    for length, terms in session.run("unindex_chunks", digests=removed) if removed else ():
         change.subtract(terms)
         change.subtract({ALL_CHUNKS: 1, TOTAL_LENGTH: length})
-    counted: list[Any] = [
-        dict(counts.most_common(MAX_TERMS)) if len(counts) > MAX_TERMS else counts
-        for counts in map(term_counts, added.values())
-    ]
-    lengths = [sum(counts.values()) for counts in counted]
-    change.update(chain.from_iterable(counted))
-    change[TOTAL_LENGTH] += sum(lengths)
-    session.run(
-        "index_chunks",
-        digests=list(added),
-        lengths=lengths,
-        terms=list(map(_array, counted)),
-        counts=[SparseVector(counts, TERM_SPACE) for counts in counted],
-    )
+    if added:
+        rows = (
+            (digest, sum(terms.counts), *labels, _integer_array(terms.ids), _sparsevec(terms))
+            for digest, labels, terms in added
+        )
+        session.copy("copy_terms", _TERM_TYPES, rows)
+        session.run("add_signs", digests=_array(entry.digest for entry in added))
     # In order, so that two writers cannot each hold a count that the other wants.
     terms = sorted(term for term, by in change.items() if by)
     session.run("count_terms", terms=_array(terms), changes=_array(map(change.__getitem__, terms)))
 
 
+# The drivers write these three number by number in Python, which took a fifth of a first sync.
+
+
 def _array(numbers: Iterable[int]) -> str:
-    """The driver writes a list item by item in Python, which takes several times as long."""
     return "{" + ",".join(map(str, numbers)) + "}"
+
+
+def _integer_array(numbers: list[int]) -> bytes:
+    """As `array_recv` reads it: one dimension, no nulls, from 1, each item after its size."""
+    items = [4] * (2 * len(numbers))
+    items[1::2] = numbers
+    return struct.pack(f">{5 + len(items)}i", 1, 0, _INTEGER_OID, len(numbers), 1, *items)
+
+
+def _sparsevec(terms: Terms) -> bytes:
+    size = len(terms.ids)
+    return struct.pack(f">{3 + size}i{size}f", TERM_SPACE, size, 0, *terms.ids, *terms.counts)

@@ -72,5 +72,5 @@ def forget(session: Session, source: str) -> int:
     session.run("delete_source", source=source)
     digests = session.column("delete_source_chunks", source=source)
     pages = session.run("delete_source_pages", source=source).rowcount
-    search_index.update(session, digests, {})
+    search_index.update(session, digests, [])
     return pages

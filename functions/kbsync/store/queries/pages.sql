@@ -115,21 +115,15 @@ update kb_pages set pipeline = %(pipeline)s;
 with signs as (delete from kb_chunk_signs where digest = any(%(digests)b::bigint[]))
 delete from kb_chunk_terms where digest = any(%(digests)b::bigint[]) returning length, terms;
 
--- name: index_chunks
-with added as (
-    select digest, length, hidden, coalesce(source, '') as source,
-           coalesce(language, '') as language, coalesce(version, '') as version,
-           terms::integer[], counts, binary_quantize(embedding) as signs
-    from unnest(%(digests)b::bigint[], %(lengths)b::integer[], %(terms)b::text[],
-                %(counts)b::sparsevec[]) as given (digest, length, terms, counts)
-    join kb_chunks using (digest)
-    where digest = any(%(digests)b::bigint[])
-), signs as (
-    insert into kb_chunk_signs (digest, hidden, source, language, version, signs)
-    select digest, hidden, source, language, version, signs from added
-)
-insert into kb_chunk_terms (digest, length, hidden, source, language, version, terms, counts)
-select digest, length, hidden, source, language, version, terms, counts from added;
+-- name: copy_terms
+copy kb_chunk_terms (digest, length, hidden, source, language, version, terms, counts)
+from stdin (format binary);
+
+-- name: add_signs
+insert into kb_chunk_signs (digest, hidden, source, language, version, signs)
+select digest, hidden, coalesce(source, ''), coalesce(language, ''), coalesce(version, ''),
+       binary_quantize(embedding)
+from kb_chunks where digest = any(%(digests)t::bigint[]);
 
 -- name: count_terms
 insert into kb_term_counts as counts

@@ -45,7 +45,8 @@ select distinct url::text from kb_chunks where url is not null;
 select url::text,
        concat('## ' || nullif(heading, '') || E'\n\n', content),
        digest,
-       concat_ws(E'\n', heading, content)
+       concat_ws(E'\n', heading, content),
+       coalesce(source::text, ''), coalesce(language::text, ''), coalesce(version::text, '')
 from kb_chunks where url = any(%(urls)s) and embedding is not null
 order by url, digest desc;
 

@@ -69,6 +69,8 @@ select gin_clean_pending_list('kb_chunk_terms_by_term');
 delete from kb_term_counts where term in (
     select term from kb_term_counts where chunks = 0 for update skip locked
 );
+-- A tenth of the usual sample, since a chunk fills a page of its own.
+set local default_statistics_target = 10;
 analyze kb_pages (url, source), kb_chunks (digest, url, vector_key),
     kb_chunk_signs (hidden, source, language, version),
     kb_chunk_terms (digest, hidden, source, language, version);
