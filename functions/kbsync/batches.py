@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import uuid
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol, TypeVar
@@ -84,14 +85,17 @@ class Batches:
 class BodyWriter:
     """Packs bodies into blobs, so that any one can be read back alone."""
 
-    def __init__(self, batches: Batches, first_blob: int) -> None:
+    def __init__(self, batches: Batches) -> None:
         self.batches = batches
-        self.next_blob = first_blob
+        self.blob = ""
         self.buffer = bytearray()
 
     def add(self, body: Body) -> Span:
+        if not self.buffer:
+            # No name is used twice, so a span stays true when a crawl is tried again.
+            self.blob = f"bodies-{uuid.uuid4().hex[:16]}"
         data = msgpack.encode(body)
-        span = Span(f"bodies-{self.next_blob}", len(self.buffer), len(data))
+        span = Span(self.blob, len(self.buffer), len(data))
         self.buffer += data
         return span
 
@@ -101,7 +105,5 @@ class BodyWriter:
 
     def flush(self) -> None:
         if self.buffer:
-            key = f"{self.batches.folder}/bodies-{self.next_blob}"
-            self.batches.storage.put(key, bytes(self.buffer))
+            self.batches.storage.put(f"{self.batches.folder}/{self.blob}", bytes(self.buffer))
             self.buffer.clear()
-            self.next_blob += 1

@@ -1,21 +1,23 @@
 """Tokens and credits over a replay of real edits, each night a full redeploy.
 
-python -m tests.benchmarks.history PEERS_PYTHON HISTORY.jsonl.gz [TOOL ...]
+python -m tests.benchmarks.history PEERS_PYTHON HISTORY.jsonl.gz converted|source [TOOL ...]
 
 Each line of HISTORY has `night`, `path` and `markdown`, which is null for a deletion. Night 0,
-the first sync, is not counted.
+the first sync, is not counted. Outcrawl returns either its conversion of the rendered page, or the
+source itself, with whatever HTML and extensions that holds.
 """
 
 import re
 import sys
+from functools import partial
 from itertools import groupby
 
 from tests.benchmarks.common import PEERS, postgres, read_records, table, timed
-from tests.standins.site import article, html
+from tests.standins.site import Reply, article, html
 from tests.world import World
 
 
-def replay(world, records, run):
+def replay(world, records, form, run):
     texts, tokens, credits = {}, [], []
     for _, edits in groupby(records, key=lambda record: record["night"]):
         for edit in edits:
@@ -23,7 +25,11 @@ def replay(world, records, run):
         texts = {path: text for path, text in texts.items() if text is not None}
         texts.setdefault("/docs/", article("home"))
         world.site.pages = {
-            path: html(text, sorted(texts), title=_title(text)) for path, text in texts.items()
+            path: Reply(
+                html(text, sorted(texts), title=_title(text)),
+                markdown=text if form == "source" else None,
+            )
+            for path, text in texts.items()
         }
         world.site.deploy += 1
         world.openai.tokens = 0
@@ -39,7 +45,7 @@ def _title(markdown):
     return heading[1] if heading else "Docs"
 
 
-def main(peers_python, history, *only):
+def main(peers_python, history, form, *only):
     records = sorted(read_records(history), key=lambda record: record["night"])
     table(("tool", "tokens", "credits", "equal to a sync from scratch"))
     with postgres() as (server, home):
@@ -47,19 +53,12 @@ def main(peers_python, history, *only):
             with World(server, home, "outcrawl") as world:
                 world.openai.shuffled = False
                 if tool == "kbsync":
-                    spent = replay(world, records, lambda world=world: _sync(world))
+                    spent = replay(world, records, form, partial(_sync, world))
                     table((tool, *spent, world.chunks() == world.from_scratch()))
                 else:
                     command = [peers_python, PEERS, tool, "outcrawl", world.site.url()]
-                    table(
-                        (
-                            tool,
-                            *replay(
-                                world, records, lambda w=world, c=command: timed(c, w.environment)
-                            ),
-                            "",
-                        )
-                    )
+                    run = partial(timed, command, world.environment)
+                    table((tool, *replay(world, records, form, run), ""))
 
 
 def _sync(world):

@@ -1,4 +1,5 @@
 import threading
+import time
 
 import pytest
 
@@ -6,7 +7,7 @@ from kbsync.config import Config, Embedding
 from kbsync.errors import KbsyncError, UsageError
 from kbsync.operations.reembedding import quote, reembed
 from tests.standins import openai
-from tests.standins.site import article, html
+from tests.standins.site import article, html, prose
 from tests.world import wait_for
 
 LARGE = Embedding(model="text-embedding-3-large", dimensions=512)
@@ -37,6 +38,36 @@ def test_a_rate_limit_is_retried_and_a_spent_quota_is_not(synced):
     refusals = [openai.error(429, "Slow down", headers={"retry-after-ms": "50"}) for _ in range(2)]
     synced.openai.intercept = lambda texts: refusals.pop() if refusals else None
     assert synced.sync().edited == 1
+
+
+def test_a_large_sync_waits_its_way_through_a_rate_limit(world, monkeypatch):
+    monkeypatch.setattr("kbsync.embed.openai.REQUEST_BYTES", 1)
+    world.site.publish("abcdefgh")
+    last = [0]
+
+    def one_at_a_time(texts):
+        if time.monotonic() < last[0] + 0.05:
+            return openai.error(429, "Slow down", headers={"retry-after-ms": "50"})
+        last[0] = time.monotonic()
+        return None
+
+    world.sync("/docs/a", "first")
+    world.openai.intercept = one_at_a_time
+    assert world.sync().added == 8
+    world.openai.intercept = lambda texts: openai.error(429, "No", headers={"retry-after-ms": "1"})
+    world.site.pages["/docs/b"] = html(article("new"))
+    assert "answers 429" in world.sync().error
+
+
+def test_a_large_reembed_is_quoted_from_a_sample(world, monkeypatch):
+    monkeypatch.setattr("kbsync.operations.reembedding.SAMPLE_BYTES", 1)
+    monkeypatch.setattr("kbsync.operations.reembedding.SAMPLED_PAGES", 12)
+    world.site.publish([f"p{n}" for n in range(60)])
+    world.site.pages["/docs/p7"] = html(f"# Long\n\n{prose(7, 6000)}")
+    world.sync()
+    quoted, done = world.call(quote, LARGE), world.call(reembed, LARGE, 60)
+    assert quoted.pages == done.pages == 61
+    assert (quoted.texts, quoted.tokens) == pytest.approx((done.texts, done.tokens), rel=0.1)
 
 
 def test_the_recorded_model_holds(synced):

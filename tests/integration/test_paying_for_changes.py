@@ -1,3 +1,4 @@
+import shutil
 from datetime import datetime
 
 import pytest
@@ -6,6 +7,7 @@ from kbsync.config import Config, Embedding
 from kbsync.embed.probes import PROBES
 from tests.standins import openai
 from tests.standins.site import Reply, article, html, prose
+from tests.world import World, wait_for
 
 NAMES = [f"p{n}" for n in range(8)]
 ROW_VERSIONS = "select id, xmin::text from kb_chunks order by id"
@@ -180,6 +182,51 @@ def test_a_site_that_refuses_the_free_look_goes_through_outcrawl(paid, status):
     paid.site.pages["/docs/p1"] = html(article("p1") + "\n\nA new fact.")
     assert paid.sync().summary == "8 pages read, 1 re-embedded, 1 removed"
     assert len(paid.outcrawl.crawls) == 2
+
+
+@pytest.mark.parametrize("ending", ["the embedder fails", "killed"])
+def test_pages_that_a_failed_run_bought_are_not_bought_again(paid, ending):
+    paid.site.publish(NAMES)
+    if ending == "killed":
+        paid.openai.intercept = lambda texts: setattr(paid.openai, "paused", True)
+        process = paid.start("sync", paid.site.url())
+        wait_for(lambda: paid.openai.paused and paid.openai.waiting)
+        process.kill()
+        process.communicate()
+    else:
+        spent = openai.error(429, "", "insufficient_quota")
+        paid.openai.intercept = lambda texts: None if texts[0] in PROBES else spent
+        paid.cli("sync", paid.site.url(), status=1)
+    assert (len(paid.outcrawl.bought), paid.paths()) == (9, set())
+
+    paid.openai.paused, paid.openai.intercept = False, lambda texts: None
+    paid.outcrawl.bought.clear()
+    paid.site.pages["/docs/p0"] = html(article("p0") + "\n\nA new fact.")
+    del paid.site.pages["/docs/p1"]
+    assert "8 added" in paid.cli("sync")
+    assert (paid.outcrawl.bought, paid.sql("select url from kb_left_out")) == (["/docs/p0"], [])
+    (name,) = paid.sql("select name from kb_sources")[0]
+    assert paid.chunks() == paid.from_scratch(name=name)
+
+
+def test_pages_cut_during_the_crawl_get_the_same_chunks_and_terms(each_fetcher, monkeypatch):
+    world = each_fetcher
+    world.site.publish(NAMES)
+    terms = "select digest, length, terms, counts::text from kb_chunk_terms order by digest"
+    with World(world.server, world.home, world.crawler, world.site) as plain:
+        plain.sync()
+        monkeypatch.setattr("kbsync.batches.FolderStorage.blob_bytes", 1)
+        # Only the other process can cut now.
+        monkeypatch.delattr("kbsync.content.chunking.Chunker.chunks")
+        assert world.sync().added == 9
+        assert (world.chunks(), world.sql(terms)) == (plain.chunks(), plain.sql(terms))
+
+
+def test_a_sync_does_without_the_process_that_cuts_ahead(world, monkeypatch):
+    world.site.publish(NAMES)
+    monkeypatch.setattr("kbsync.batches.FolderStorage.blob_bytes", 1)
+    monkeypatch.setattr("sys.executable", shutil.which("false"))
+    assert world.sync().added == 9
 
 
 def test_the_monthly_credits(paid):

@@ -177,8 +177,8 @@ class Outcrawl(Server):
         title = page.select_one("title")
         main = page.select_one("main, [role=main]") or page.select_one("body")
         markdown = main.remove("script, style, nav, footer").to_markdown()
-        if "markdown" in reply.type:
-            markdown = reply.body
+        if "markdown" in reply.type or reply.markdown:
+            markdown = reply.markdown or reply.body
         metadata = {"title": title and title.text, "language": page.select_one("html").attr("lang")}
         metadata |= {"scrapedAt": "2027-01-02T00:00:00.000Z"}
         metadata |= {} if reply.rendered else {"readFrom": "served"}

@@ -47,6 +47,8 @@ class Reply:
     type: str = "text/html"
     # What a browser shows once scripts have run, if that differs.
     rendered: str | None = None
+    # What Outcrawl returns, if not its own conversion.
+    markdown: str | None = None
 
 
 def redirect(target, status=301):

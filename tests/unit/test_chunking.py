@@ -60,6 +60,27 @@ def test_what_only_styles_text_is_not_embedded(markdown, plain):
     assert (chunk.content, chunk.text) == (markdown, f"Title\n\n{plain}")
 
 
+def test_wrapping_indenting_and_padding_change_nothing_that_is_embedded():
+    def embedded(gap, apostrophe):
+        terms = [
+            f"<dt><code>--o{n}</code></dt><dd><p>It{apostrophe}s {prose(n, 12)}</p>{gap}</dd>"
+            for n in range(30)
+        ]
+        text = f"# A\n\nOne{gap[0]}two.\n\n| a{' ' * len(gap)}|\n|-|\n| b |\n\n<dl>{''.join(terms)}</dl>"
+        return [chunk.text for chunk in chunks(text)]
+
+    assert embedded(" ", "'") == embedded("\n\n", "&#39;")
+    assert embedded(" ", "'")[0].startswith("Title > A\n\nOne two.\n\n| a |\n| b |")
+    assert f"It's {prose(7, 12)}" in "".join(embedded(" ", "'"))
+    assert "<" not in "".join(embedded(" ", "'"))
+
+
+def test_components_and_quoted_headings_are_embedded():
+    (chunk,) = chunks('<Param name="retries" type="int">\n\n> ## Careful\n\n</Param>')
+    assert 'name="retries"' in chunk.text
+    assert "Careful" in chunk.text
+
+
 def test_a_comment_in_a_fence_is_no_heading():
     block = "~~~sh\n# install\n\nmake\n~~~"
     assert [(c.heading, c.content) for c in chunks(f"# Setup\n\n{block}")] == [("Setup", block)]
@@ -90,7 +111,8 @@ def test_a_row_longer_than_the_budget_keeps_its_name_and_its_columns():
     found = chunks(f"{header}| retries | int | {prose(1, 120)} |")
     assert len(found) > 2
     assert all(c.content.startswith(f"{header}| retries |") for c in found)
-    assert " ".join(c.content.split("|")[-2].strip() for c in found).strip() == prose(1, 120)
+    rows = [row for c in found for row in c.content.split("\n") if row.startswith("| retries |")]
+    assert " ".join(row.split("|")[3].strip() for row in rows).strip() == prose(1, 120)
 
 
 def test_overlap_stays_within_a_section():

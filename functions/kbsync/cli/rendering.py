@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from kbsync.cli.terminal import complain, count, say, verbatim
 from kbsync.content.plain import plain_text
+from kbsync.reasons import HOW_TO_INCLUDE
 from kbsync.records import Hold
 from kbsync.reports import Changes, Result, SourceStatus, Step, SyncReport
 
@@ -17,14 +18,6 @@ EXCERPT = 240
 MAP_DEPTH = 2
 MAP_FOLDERS = 60
 
-_HOW_TO_INCLUDE = {
-    "another version": 'keep = ["versions"]',
-    "another language": 'languages = ["*"]',
-    "an index of links": 'keep = ["listings"]',
-    "a list of other pages": 'keep = ["listings"]',
-    "a source listing": 'keep = ["listings"]',
-    "a copy of many pages in one": 'keep = ["listings"]',
-}
 _COLOURS = {"added": "green", "edited": "yellow", "moved": "cyan", "removed": "red"}
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -172,7 +165,7 @@ def _render_findings(
     left_out: dict[str, int], notes: list[str], failed: dict[str, str], stopped: str
 ) -> None:
     for reason, pages in left_out.items():
-        remedy = f" (to include: {_HOW_TO_INCLUDE[reason]})" if reason in _HOW_TO_INCLUDE else ""
+        remedy = f" (to include: {HOW_TO_INCLUDE[reason]})" if reason in HOW_TO_INCLUDE else ""
         say(f"Left out {pages:,}: {reason}{remedy}", 2, dim=True)
     for note in notes:
         say(note, 2, dim=True)

@@ -33,7 +33,6 @@ class Checkpoint(Struct):
     blind: bool = False
     stream: bool = False
     hash_routes: bool = False
-    body_blobs: int = 0
     done: bool = False
 
 
@@ -60,7 +59,7 @@ class Crawler:
         addresses = {key: page.url for key, page in looker.known.items()}
         self.frontier = Frontier(self.state, self.scope, addresses, job.limit)
         self.live = sorted(page.url for page in looker.known.values() if not page.left_out)
-        self.bodies = BodyWriter(batches, checkpoint.body_blobs)
+        self.bodies = BodyWriter(batches)
         self.visits: list[Visit] = []
         self.active: dict[asyncio.Task[None], Lead] = {}
         self.changed = asyncio.Event()
@@ -86,10 +85,11 @@ class Crawler:
             for task in self.active:
                 task.cancel()
             await asyncio.gather(*self.active, return_exceptions=True)
+            # After a failure too, since what has been paid for is kept.
+            self._flush()
         if self.checkpoint.done and self.state.waiting:
             self.crawl.stopped = self.crawl.stopped or self.job.limit_reached
         self.checkpoint.stream = bool(self.client and self.client.spend.stream_id)
-        self._flush()
 
     def _work_is_done(self) -> bool:
         """Starts all the visits that there is room for."""
@@ -217,7 +217,6 @@ class Crawler:
 
     def _flush(self) -> None:
         self.bodies.flush()
-        self.checkpoint.body_blobs = self.bodies.next_blob
         blob = f"visits-{self.crawl.visit_blobs}"
         self.batches.write(blob, self.frontier.settled + self.visits)
         if any(visit.body for visit in self.visits):

@@ -13,10 +13,8 @@ from msgspec import Struct
 from kbsync.config import Source
 from kbsync.content.languages import covers, locale_of
 from kbsync.crawl.urls import folders_above, is_under, path_of, url_key
+from kbsync.reasons import OLD_VERSION, OTHER_LOCALE
 from kbsync.records import Editions, Fingerprint, Visit
-
-OLD_VERSION = "another version"
-OTHER_LOCALE = "another language"
 
 # In order of preference.
 CURRENT_NAMES = ("stable", "current", "latest")

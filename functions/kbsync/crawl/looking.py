@@ -23,6 +23,7 @@ MAX_PDF_BYTES = 50_000_000
 VERIFY_EVERY = 7
 
 NEEDS_SCRIPTS = "empty without scripts"
+A_NOTICE = "a notice in place of the page"
 NOINDEX = "marked noindex"
 ROBOTS = "disallowed by robots.txt"
 
@@ -161,7 +162,7 @@ def visit_for_page(url: str, page: Page, trail: Trail) -> Visit:
     if content.notice == "challenge" and content.headings <= 2 and _sounds_blocked(content.title):
         return Visit(url, Outcome.FAILED, "a bot check")
     if page.noindex and content.notice in ("challenge", "outage"):
-        return Visit(url, Outcome.DENIED, "a notice in place of the page")
+        return Visit(url, Outcome.DENIED, A_NOTICE)
     if page.noindex and content.words:
         return Visit(url, Outcome.MISSING, NOINDEX)
     if not content.words or (asks_for_scripts and page.scripts and not content.headings):

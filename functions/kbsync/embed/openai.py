@@ -44,6 +44,11 @@ class _Refused(Exception):
     pass
 
 
+def count_tokens(texts: Sequence[str]) -> list[int]:
+    counts: list[int] = toktok.batch_count(texts, "cl100k_base", threads=1)
+    return counts
+
+
 class OpenAIEmbedder:
     slice_bytes = 400_000
     paid = True
@@ -56,10 +61,10 @@ class OpenAIEmbedder:
         self.closed = threading.Event()
         self.lock = threading.Lock()
         self.client: OpenAI | None = None
+        self.answers = 0
 
     def count(self, texts: Sequence[str]) -> list[int]:
-        counts: list[int] = toktok.batch_count(texts, "cl100k_base", threads=1)
-        return counts
+        return count_tokens(texts)
 
     def embed(self, texts: Sequence[str]) -> Embedded:
         total = Embedded()
@@ -93,8 +98,10 @@ class OpenAIEmbedder:
             self.client = self.client or openai.OpenAI(
                 api_key=self.api_key, base_url=self.base_url, max_retries=0, timeout=60
             )
-        for attempt in range(ATTEMPTS):
+        attempt, answers = 0, self.answers
+        while True:
             wait = 0.25 * 2**attempt * random.uniform(0.75, 1.25)
+            attempt += 1
             try:
                 return self._request(self.client, texts)
             except openai.APIConnectionError as error:
@@ -103,9 +110,11 @@ class OpenAIEmbedder:
                 self._raise_if_final(error)
                 problem = f"answers {error.status_code}: {_message(error)}"
                 wait = _asked_wait(error) or wait * (8 if error.status_code == 429 else 1)
-            if attempt == ATTEMPTS - 1 or wait > MAX_WAIT_SECONDS or self.closed.wait(wait):
-                break
-        raise TransientError(f"the embedder at {self.client.base_url} {problem}")
+                if error.status_code == 429 and answers != self.answers:
+                    # Others got through, so this one is only waiting for its turn.
+                    attempt, answers = 0, self.answers
+            if attempt == ATTEMPTS or wait > MAX_WAIT_SECONDS or self.closed.wait(wait):
+                raise TransientError(f"the embedder at {self.client.base_url} {problem}")
 
     def _request(self, client: "OpenAI", texts: list[str]) -> Embedded:
         request: dict[str, Any] = {"model": self.profile.model, "input": texts}
@@ -127,6 +136,7 @@ class OpenAIEmbedder:
         size = self.profile.dimensions
         if size and (wrong := {len(vector) // 4 for vector in vectors.values()} - {size}):
             raise KbsyncError(f"the embedder gave {wrong.pop()} dimensions, not {size}")
+        self.answers += 1
         used = answer.usage.total_tokens if answer.usage else 0
         return Embedded(vectors, tokens=used or sum(self.count(texts)))
 

@@ -5,6 +5,7 @@ import threading
 from msgspec.structs import replace
 
 from kbsync.config import Embedding, Provider, Secrets
+from kbsync.content.chunking import Chunker
 from kbsync.embed.base import Embedder
 from kbsync.errors import KbsyncError, UsageError
 from kbsync.records import Profile
@@ -55,6 +56,14 @@ def describe(profile: Profile) -> str:
 def require_key(profile: Profile, secrets: Secrets) -> None:
     if profile.provider == "openai" and not secrets.get("OPENAI_API_KEY"):
         raise KbsyncError(f"OPENAI_API_KEY is not set, and {describe(profile)} needs it")
+
+
+def chunker_for(profile: Profile) -> Chunker:
+    """For those who only cut, and so need no key."""
+    from kbsync.embed.openai import count_tokens
+
+    count = _open(profile, {}).count if profile.provider == "local" else count_tokens
+    return Chunker(count, profile.chunk_tokens, profile.overlap_tokens)
 
 
 def _open(profile: Profile, secrets: Secrets) -> Embedder:

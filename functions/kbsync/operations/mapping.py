@@ -5,23 +5,20 @@ import re
 import uuid
 from collections import Counter, defaultdict
 from datetime import UTC, datetime
-from functools import partial
 
-import toktok
 from msgspec import Struct
 
 from kbsync.batches import Batches, Storage
 from kbsync.config import Prices, Secrets, Source
-from kbsync.content.chunking import Chunker
 from kbsync.crawl.buying import REREAD_DAYS
-from kbsync.crawl.editions import OLD_VERSION, OTHER_LOCALE
 from kbsync.crawl.scope import NOT_A_PAGE, OTHER_HOST, OUTSIDE
 from kbsync.crawl.urls import folder_key, folders_above, is_under, path_of, url_key
+from kbsync.embed.profiles import chunker_for
+from kbsync.reasons import OLD_VERSION, OTHER_LOCALE, WHOLE_COPY
 from kbsync.records import Crawl, Job, Plan, Profile, Progress, Run, Task
 from kbsync.reports import Step
 from kbsync.steps.crawl import crawl
 from kbsync.steps.plan import plan
-from kbsync.steps.planning.leaving_out import WHOLE_COPY
 
 # The share of pages that is assumed to change in a month.
 MONTHLY_CHANGE = 0.2
@@ -136,7 +133,7 @@ def _folders(root: str, pages: list[Task], trace: list[Step]) -> list[Folder]:
 def _tokens(batches: Batches, pages: list[Task]) -> float:
     """Counted on an even sample, and scaled by the words on all pages."""
     sample = pages[:: len(pages) // SAMPLED_PAGES + 1]
-    chunker = Chunker(partial(toktok.batch_count, threads=1), Profile("openai", "").chunk_tokens)
+    chunker = chunker_for(Profile("openai", ""))
     bodies = batches.bodies([task.body for task in sample if task.body])
     counted = sum(
         chunk.tokens

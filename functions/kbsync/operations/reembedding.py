@@ -6,8 +6,12 @@ stopped. One transaction then cuts every page again and switches the model.
 
 import logging
 import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import accumulate
 
 from kbsync.config import Embedding
+from kbsync.embed.base import Embedder
 from kbsync.embed.probes import try_model
 from kbsync.embed.profiles import describe, require_key, wanted_profile
 from kbsync.errors import KbsyncError, UsageError
@@ -17,8 +21,13 @@ from kbsync.search.calibration import recalibrate_if_due
 from kbsync.steps.context import Context
 from kbsync.steps.vectorising import Vectoriser
 from kbsync.store import pages, retrieval, vectors
-from kbsync.store.pages import ChunkedPage
+from kbsync.store.pages import ChunkedPage, StoredText
 from kbsync.store.session import Session
+
+SLICE_BYTES = 1_000_000
+# More markdown than this is quoted from a sample.
+SAMPLE_BYTES = 10_000_000
+SAMPLED_PAGES = 200
 
 log = logging.getLogger(__name__)
 
@@ -28,12 +37,20 @@ def quote(context: Context, settings: Embedding) -> Reembedding:
     with context.database.session() as session:
         profile, _ = _target(context, session, settings)
         vectoriser = Vectoriser(session, profile, context.embedders[profile])
-        result = Reembedding(describe(profile))
-        for texts in pages.all_texts(session, 1_000_000):
-            missing = vectoriser.unembedded(c for t in texts for c in vectoriser.rechunk(t).chunks)
-            result.pages += len(texts)
-            result.texts += len(missing)
-            result.tokens += sum(missing.values()) * vectoriser.embedder.paid
+        sizes = pages.sizes(session)
+        result = Reembedding(describe(profile), pages=len(sizes))
+        weights = _sample(sizes)
+        texts = tokens = 0.0
+        seen: set[str] = set()
+        for sampled in pages.in_slices(session, {url: sizes[url] for url in weights}, SLICE_BYTES):
+            chunked = list(map(vectoriser.rechunk, sampled))
+            missing = vectoriser.unembedded(chunk for page in chunked for chunk in page.chunks)
+            for page in chunked:
+                new = {chunk.text for chunk in page.chunks if chunk.text in missing} - seen
+                seen |= new
+                texts += weights[page.url] * len(new)
+                tokens += weights[page.url] * sum(missing[text] for text in new)
+    result.texts, result.tokens = round(texts), round(tokens) * vectoriser.embedder.paid
     result.dollars = round(context.config.prices.dollars(0, result.tokens), 6)
     return result
 
@@ -46,13 +63,11 @@ def reembed(context: Context, settings: Embedding, seconds: float) -> Reembeddin
         embedder = context.embedders[profile]
         total = sum(each.pages for each in retrieval.source_summaries(session))
         result = Reembedding(describe(profile))
-        for texts in pages.all_texts(session, 4 * embedder.slice_bytes):
-            vectoriser = Vectoriser(session, profile, embedder)
-            chunked = list(map(vectoriser.rechunk, texts))
+        for vectoriser, chunked in _cut_again(session, profile, embedder, 4 * embedder.slice_bytes):
             missing = vectoriser.unembedded(chunk for page in chunked for chunk in page.chunks)
             _embed(vectoriser, chunked, missing, result)
             vectoriser.save_spares(missing)
-            result.pages += len(texts)
+            result.pages += len(chunked)
             context.progress("Embedding", result.pages, total)
             if missing and time.monotonic() > deadline:
                 break
@@ -61,6 +76,38 @@ def reembed(context: Context, settings: Embedding, seconds: float) -> Reembeddin
             recalibrate_if_due(session)
     result.dollars = round(context.config.prices.dollars(0, result.tokens), 6)
     return result
+
+
+def _sample(sizes: dict[str, int]) -> dict[str, float]:
+    """The page at every so many bytes, and the number of such pages that it stands for."""
+    total = sum(sizes.values())
+    if total <= SAMPLE_BYTES:
+        return dict.fromkeys(sizes, 1)
+    step = total / SAMPLED_PAGES
+    return {
+        url: max(step / size, 1)
+        for (url, size), end in zip(sizes.items(), accumulate(sizes.values()), strict=True)
+        if end // step > (end - size) // step
+    }
+
+
+def _cut_again(
+    session: Session, profile: Profile, embedder: Embedder, slice_bytes: int
+) -> Iterator[tuple[Vectoriser, list[ChunkedPage]]]:
+    """Every page. The next slice is being cut while the caller waits on the last."""
+
+    def cut(texts: list[StoredText]) -> tuple[Vectoriser, list[ChunkedPage]]:
+        vectoriser = Vectoriser(session, profile, embedder)
+        return vectoriser, list(map(vectoriser.rechunk, texts))
+
+    with ThreadPoolExecutor(1) as cutter:
+        slices = pages.in_slices(session, pages.sizes(session), slice_bytes)
+        begun = []
+        for texts in slices:
+            begun.append(cutter.submit(cut, texts))
+            if len(begun) > 1:
+                yield begun.pop(0).result()
+        yield from (each.result() for each in begun)
 
 
 def _target(context: Context, session: Session, settings: Embedding) -> tuple[Profile, list[bytes]]:
@@ -96,9 +143,8 @@ def _switch(
         vectors.lock_profile(session)
         for index in vectors.free_vector_size(session, profile.dimensions):
             log.warning("Dropping the index %s, which was built for the old size", index)
-        for texts in pages.all_texts(session, 1_000_000):
-            vectoriser = Vectoriser(session, profile, context.embedders[profile])
-            chunked = list(map(vectoriser.rechunk, texts))
+        embedder = context.embedders[profile]
+        for vectoriser, chunked in _cut_again(session, profile, embedder, SLICE_BYTES):
             missing = vectoriser.look_up(chunk for page in chunked for chunk in page.chunks)
             _embed(vectoriser, chunked, missing, result)
             pages.replace_chunks(session, profile, chunked, vectoriser.vectors)

@@ -13,9 +13,8 @@ from pathlib import Path
 from typing import Self
 
 from kbsync.batches import Batches, FolderStorage
-from kbsync.content.chunking import Chunker
 from kbsync.content.terms import terms_of
-from kbsync.embed.profiles import Embedders
+from kbsync.embed.profiles import chunker_for
 from kbsync.records import Chunk, Profile, Span, Task, Visit
 
 
@@ -72,10 +71,7 @@ def _name(body: Span) -> str:
 
 def _cut(batches: Batches, blobs: Iterable[str]) -> None:
     parent = os.getppid()
-    profile = batches.read("cut", Profile)
-    chunker = Chunker(
-        Embedders(os.environ)[profile].count, profile.chunk_tokens, profile.overlap_tokens
-    )
+    chunker = chunker_for(batches.read("cut", Profile))
     for blob in blobs:
         for visit in batches.read(blob, list[Visit]):
             if visit.body and visit.fingerprint:
@@ -88,6 +84,8 @@ def _cut(batches: Batches, blobs: Iterable[str]) -> None:
 
 
 if __name__ == "__main__":
+    # The crawl sets the pace, so it has the first claim on a core.
+    os.nice(10)
     _cut(Batches(FolderStorage(Path(sys.argv[1])), sys.argv[2]), map(str.strip, sys.stdin))
     # Freeing the caches one by one would keep the parent waiting.
     os._exit(0)

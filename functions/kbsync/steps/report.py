@@ -7,6 +7,7 @@ from kbsync.reports import Step, SyncReport
 from kbsync.search.calibration import recalibrate_if_due
 from kbsync.steps.context import Context
 from kbsync.steps.prune import is_complete
+from kbsync.steps.salvaging import salvage
 from kbsync.steps.sync import OVER_BUDGET
 from kbsync.store import history, runs, sources
 from kbsync.store.session import Session
@@ -76,6 +77,8 @@ def _close(context: Context, session: Session, run: Run, error: str) -> tuple[Sy
     trace = batches.find("trace", list[Step]) or []
     with session.transaction():
         is_new = runs.finish(session, run, conclude(context, result), trace, now)
+        if is_new and result.credits and (tally.failed or not result.complete):
+            salvage(session, batches, run)
         if is_new and crawl and plan:
             settled = result.complete and not result.holds and not result.failed
             sources.record_crawl(session, run.source, crawl.root, settled)

@@ -93,11 +93,17 @@ def texts(session: Session, urls: list[str]) -> list[StoredText]:
     ]
 
 
-def all_texts(session: Session, slice_bytes: int) -> Iterator[list[StoredText]]:
-    """Every page of every source, a slice at a time."""
+def sizes(session: Session) -> dict[str, int]:
+    """The bytes of markdown on every page of every source, in order of title."""
+    return dict(session.run("page_sizes").fetchall())
+
+
+def in_slices(
+    session: Session, sizes: Mapping[str, int], slice_bytes: int
+) -> Iterator[list[StoredText]]:
     urls: list[str] = []
     size = 0
-    for url, length in session.run("page_sizes").fetchall():
+    for url, length in sizes.items():
         urls.append(url)
         size += length
         if size >= slice_bytes:

@@ -34,9 +34,10 @@ def update(session: Session, removed: list[int], added: Sequence[Entry]) -> None
     change = Counter(chain.from_iterable(entry.terms.ids for entry in added))
     change[CHURN], change[ALL_CHUNKS] = len(removed) + len(added), len(added)
     change[TOTAL_LENGTH] = sum(sum(entry.terms.counts) for entry in added)
-    for length, terms in session.run("unindex_chunks", digests=removed) if removed else ():
-        change.subtract(terms)
-        change.subtract({ALL_CHUNKS: 1, TOTAL_LENGTH: length})
+    if removed:
+        totals = {"all_chunks": ALL_CHUNKS, "total_length": TOTAL_LENGTH}
+        lost = session.run("unindex_chunks", digests=_array(removed), **totals)
+        change.subtract(dict(lost.fetchall()))
     if added:
         rows = (
             (digest, sum(terms.counts), *labels, _integer_array(terms.ids), _sparsevec(terms))

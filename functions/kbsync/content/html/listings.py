@@ -4,6 +4,7 @@ import re
 
 from turbohtml import Element
 
+from kbsync import reasons
 from kbsync.content.html.dom import HEADINGS, text_of
 
 INDEX_LINKS = 30
@@ -39,17 +40,17 @@ def listing_kind(url: str, main: Element) -> str:
     letters = _letters(main) - sum(_letters(h) for h in headings if not h.select_one("a[href]"))
     prose = letters - sum(map(_letters, links))
     if hinted and prose < 0.35 * letters:
-        return "an index of links"
+        return reasons.INDEX
     if len(links) >= INDEX_LINKS and prose < 0.15 * letters and not _has_introduction(main):
-        return "an index of links"
+        return reasons.INDEX
     teasers = [h for h in headings if (a := h.select_one(local)) and text_of(a) == text_of(h)]
     teasers = [h for h in teasers if "#" not in (h.select(local)[0].attr("href") or "")]
     paged = hinted or main.select_one("a[rel=next], a[rel=prev]")
     if paged and len(teasers) >= max(HINTED_LINKS, len(headings) - 2):
-        return "a list of other pages"
+        return reasons.TEASERS
     initials = [cell for cell in main.select(f"{HEADINGS}, strong") if len(text_of(cell)) == 1]
     alphabetical = len(initials) >= 10 and len(links) >= INDEX_LINKS and prose < 80 * len(links)
-    return "an index of links" if alphabetical and (hinted or prose < letters / 2) else ""
+    return reasons.INDEX if alphabetical and (hinted or prose < letters / 2) else ""
 
 
 def _has_introduction(main: Element) -> bool:

@@ -6,6 +6,7 @@ from functools import partial
 import turbohtml
 from turbohtml import Document, Element, Markdown, Text
 
+from kbsync import reasons
 from kbsync.content.fingerprint import Page
 from kbsync.content.html.code import simplify_code
 from kbsync.content.html.dom import text_of
@@ -58,7 +59,7 @@ def read_html(
     if served_text:
         page.served_text = " ".join(document.strings)
     main = main_content(document, generator, selector)
-    page.listing = "a source listing" if is_source_listing(main) else listing_kind(url, main)
+    page.listing = reasons.SOURCE_LISTING if is_source_listing(main) else listing_kind(url, main)
     open_tabs(main)
     simplify_code(main)
     if "\xa0" in main.text:

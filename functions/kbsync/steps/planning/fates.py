@@ -1,10 +1,11 @@
 """What becomes of each stored page: it stays, moves, is gone, or cannot be judged tonight."""
 
-from kbsync.crawl.editions import OLD_VERSION, without_version
+from kbsync.crawl.editions import without_version
 from kbsync.crawl.looking import ROBOTS
 from kbsync.crawl.scope import OTHER_HOST, OTHER_SOURCE, OUTSIDE
 from kbsync.crawl.site import MAX_REDIRECTS
 from kbsync.crawl.urls import folder_key, is_sign_in, is_under, origin_of, url_key
+from kbsync.reasons import OLD_VERSION
 from kbsync.records import Known, Outcome, Visit
 from kbsync.steps.planning.state import State
 

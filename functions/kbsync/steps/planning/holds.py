@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from kbsync.content.fingerprint import similarity
 from kbsync.content.text import words
+from kbsync.crawl.looking import A_NOTICE
 from kbsync.crawl.urls import url_key
 from kbsync.records import Fingerprint, Known, Outcome
 from kbsync.steps.planning.state import State
@@ -33,7 +34,7 @@ def _refuse_notices_behind_redirects(state: State) -> None:
         target = url_key(state.visits[key].target) if key in state.visits else ""
         page = state.served.get(target)
         if page and target not in state.live_at and _is_new_notice(before.fingerprint, page):
-            state.overrule(target, Outcome.DENIED, "a notice in place of the page")
+            state.overrule(target, Outcome.DENIED, A_NOTICE)
 
 
 def _hold_converged(state: State, changed: dict[str, Known]) -> None:

@@ -7,19 +7,13 @@ from statistics import median
 from msgspec.structs import replace
 
 from kbsync.content.fingerprint import PERMUTATIONS, minhash, section_ids
-from kbsync.crawl.editions import (
-    OTHER_LOCALE,
-    Evidence,
-    choose_editions,
-    is_translation,
-    why_left_out,
-)
+from kbsync.crawl.editions import Evidence, choose_editions, is_translation, why_left_out
 from kbsync.crawl.urls import folder_key, url_key
+from kbsync.reasons import OTHER_LOCALE, WHOLE_COPY
 from kbsync.records import Fingerprint, Outcome
 from kbsync.steps.planning.state import State
 
 SOFT_404 = "answers with the site's page for unknown addresses"
-WHOLE_COPY = "a copy of many pages in one"
 
 COPY_CANDIDATES = 200
 COPY_PARTS = 3

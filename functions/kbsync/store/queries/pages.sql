@@ -112,8 +112,15 @@ where source = %(source)s and url = any(%(urls)b::text[]) and crawled_at is dist
 update kb_pages set pipeline = %(pipeline)s;
 
 -- name: unindex_chunks
-with signs as (delete from kb_chunk_signs where digest = any(%(digests)b::bigint[]))
-delete from kb_chunk_terms where digest = any(%(digests)b::bigint[]) returning length, terms;
+-- Returns what each count loses.
+with signs as (
+    delete from kb_chunk_signs where digest = any(%(digests)t::bigint[])
+), gone as (
+    delete from kb_chunk_terms where digest = any(%(digests)t::bigint[]) returning length, terms
+)
+select term, count(*) from gone, unnest(terms || %(all_chunks)s::integer) term group by term
+union all
+select %(total_length)s::integer, coalesce(sum(length), 0) from gone;
 
 -- name: copy_terms
 copy kb_chunk_terms (digest, length, hidden, source, language, version, terms, counts)
