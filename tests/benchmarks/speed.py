@@ -54,29 +54,24 @@ def main(peers_python, folder, *only):
         sample_site(sample, folder)
         paid, free = openai.environment | outcrawl.environment, openai.environment
         peer = [peers_python, PEERS]
+        # As near as a source may be set to the 100 requests that LangChain keeps in flight.
+        (bold := home / "bold.toml").write_text(
+            f'[[source]]\nurl = "{whole.url("/")}"\nconcurrency = 64'
+        )
         cases = [
-            ("Outcrawl", "kbsync", [*KBSYNC, "sync", sample.url()], paid, REPEATS),
-            (
-                "Outcrawl",
-                "LangChain",
-                [*peer, "langchain", "outcrawl", sample.url()],
-                paid,
-                REPEATS,
-            ),
-            ("Outcrawl", "loop", [*peer, "loop", "outcrawl", sample.url()], paid, 1),
-            ("HTTP", "kbsync", [*KBSYNC, "sync", whole.url("/")], free, REPEATS),
-            ("HTTP", "LangChain", [*peer, "langchain", "http", whole.url("/")], free, REPEATS),
-            (
-                "HTTP",
-                "markdownify",
-                [*peer, "langchain", "http-markdownify", whole.url("/")],
-                free,
-                1,
-            ),
+            ("Outcrawl", "kbsync", [*KBSYNC, "sync", sample.url()]),
+            ("Outcrawl", "LangChain", [*peer, "langchain", "outcrawl", sample.url()]),
+            ("Outcrawl", "loop", [*peer, "loop", "outcrawl", sample.url()]),
+            ("HTTP", "kbsync", [*KBSYNC, "sync", whole.url("/")]),
+            ("HTTP", "kbsync-64", [*KBSYNC, "sync", "--config", bold]),
+            ("HTTP", "LangChain", [*peer, "langchain", "http", whole.url("/")]),
+            ("HTTP", "markdownify", [*peer, "langchain", "http-markdownify", whole.url("/")]),
         ]
         table(("fetcher", "tool", "first sync, s", "quiet night, s", "quiet night's credits"))
-        for fetcher, tool, command, environment, repeats in cases:
+        for fetcher, tool, command in cases:
             if tool in only or not only:
+                environment = paid if fetcher == "Outcrawl" else free
+                repeats = 1 if tool in ("loop", "markdownify") else REPEATS
                 table(
                     (fetcher, tool, *measure(server, home, command, environment, outcrawl, repeats))
                 )

@@ -59,6 +59,16 @@ def test_a_large_sync_waits_its_way_through_a_rate_limit(world, monkeypatch):
     assert "answers 429" in world.sync().error
 
 
+def test_a_slow_server_is_not_buried_in_requests(world, monkeypatch):
+    world.site.publish([f"p{n}" for n in range(11)])
+    world.sync("/docs/p0", "first")
+    monkeypatch.setattr("kbsync.embed.openai.REQUEST_BYTES", 1)
+    monkeypatch.setattr("kbsync.embed.openai.REQUEST_SECONDS", 0.5)
+    world.openai.queues, world.openai.latency = True, 0.1
+    report = world.sync()
+    assert (report.error, report.added) == ("", 11)
+
+
 def test_a_large_reembed_is_quoted_from_a_sample(world, monkeypatch):
     monkeypatch.setattr("kbsync.operations.reembedding.SAMPLE_BYTES", 1)
     monkeypatch.setattr("kbsync.operations.reembedding.SAMPLED_PAGES", 12)

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 import zlib
 
 import msgspec
@@ -35,6 +36,9 @@ class OpenAI(Server):
         self.shuffled = shuffled
         self.latency = latency
         self.per_token = per_token
+        # Whether requests wait for one another, as on a small server of one's own.
+        self.queues = False
+        self._free_at = 0
         self.requests = []
         # While paused, requests wait for their answer.
         self.paused = False
@@ -80,7 +84,10 @@ class OpenAI(Server):
             return response
         self.requests.append(texts)
         self.tokens += sum(counts)
-        delay = asyncio.create_task(asyncio.sleep(self.latency + self.per_token * sum(counts)))
+        now = time.monotonic()
+        start = max(now, self._free_at) if self.queues else now
+        self._free_at = start + self.latency + self.per_token * sum(counts)
+        delay = asyncio.create_task(asyncio.sleep(self._free_at - now))
         await asyncio.sleep(0)
         packed = body.get("encoding_format") == "base64"
         data = [

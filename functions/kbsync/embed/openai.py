@@ -5,6 +5,7 @@ import threading
 from array import array
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -21,7 +22,8 @@ MAX_INPUTS = 2_048
 # No token is shorter than a byte, so this is well under the service's 300,000 tokens. Several
 # requests side by side finish sooner than one.
 REQUEST_BYTES = 120_000
-IN_FLIGHT = 12
+IN_FLIGHT = 24
+REQUEST_SECONDS = 60
 ATTEMPTS = 5
 MAX_WAIT_SECONDS = 60
 
@@ -62,6 +64,8 @@ class OpenAIEmbedder:
         self.lock = threading.Lock()
         self.client: OpenAI | None = None
         self.answers = 0
+        self.slots = threading.Semaphore(IN_FLIGHT)
+        self.spare_slots = threading.Semaphore(IN_FLIGHT - 1)
 
     def count(self, texts: Sequence[str]) -> list[int]:
         return count_tokens(texts)
@@ -96,25 +100,43 @@ class OpenAIEmbedder:
         with self.lock:
             # The SDK's own retries would also retry a spent quota, and wait ten minutes.
             self.client = self.client or openai.OpenAI(
-                api_key=self.api_key, base_url=self.base_url, max_retries=0, timeout=60
+                api_key=self.api_key, base_url=self.base_url, max_retries=0, timeout=REQUEST_SECONDS
             )
         attempt, answers = 0, self.answers
         while True:
             wait = 0.25 * 2**attempt * random.uniform(0.75, 1.25)
-            attempt += 1
             try:
-                return self._request(self.client, texts)
+                with self._slot():
+                    return self._request(self.client, texts)
             except openai.APIConnectionError as error:
                 problem = f"cannot be reached ({error.__cause__ or error})"
+                busy = isinstance(error, openai.APITimeoutError)
             except openai.APIStatusError as error:
                 self._raise_if_final(error)
                 problem = f"answers {error.status_code}: {_message(error)}"
-                wait = _asked_wait(error) or wait * (8 if error.status_code == 429 else 1)
-                if error.status_code == 429 and answers != self.answers:
-                    # Others got through, so this one is only waiting for its turn.
-                    attempt, answers = 0, self.answers
+                busy = error.status_code == 429
+                wait = _asked_wait(error) or wait * (8 if busy else 1)
+            # While others get through, this one is only waiting for its turn.
+            attempt = 0 if busy and answers != self.answers else attempt + 1
+            answers = self.answers
             if attempt == ATTEMPTS or wait > MAX_WAIT_SECONDS or self.closed.wait(wait):
                 raise TransientError(f"the embedder at {self.client.base_url} {problem}")
+
+    @contextmanager
+    def _slot(self) -> Iterator[None]:
+        """A request that times out in a queue takes its slot with it, down to the last."""
+        from openai import APITimeoutError
+
+        self.slots.acquire()
+        answers, retired = self.answers, False
+        try:
+            yield
+        except APITimeoutError:
+            retired = answers != self.answers and self.spare_slots.acquire(blocking=False)
+            raise
+        finally:
+            if not retired:
+                self.slots.release()
 
     def _request(self, client: "OpenAI", texts: list[str]) -> Embedded:
         request: dict[str, Any] = {"model": self.profile.model, "input": texts}
