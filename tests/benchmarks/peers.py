@@ -10,13 +10,14 @@ import re
 import sys
 
 MODEL = "text-embedding-3-small"
+LIMIT = 2_000
 
 
 async def stream(url):
     from outcrawl import Outcrawl
 
     async with Outcrawl(timeout=600) as client:
-        async for page in await client.crawl(url, limit=1000, maxAge=0, formats=["markdown"]):
+        async for page in await client.crawl(url, limit=LIMIT, maxAge=0, formats=["markdown"]):
             yield page
 
 

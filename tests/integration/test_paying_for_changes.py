@@ -68,6 +68,20 @@ def test_a_redeploy_that_changes_no_text_costs_nothing(each_fetcher):
     assert sent.count("Fri, 02 Jan 2027 00:00:00 GMT") == 8
 
 
+def test_renumbered_sections_are_not_embedded_again_and_are_found_by_number(world):
+    def publish(chapter, *names):
+        sections = [f"## {chapter}.{n}. {name}\n\n{prose(name)}" for n, name in enumerate(names, 1)]
+        sections += [f"# Releases\n\n## 2.0 (2026)\n\n{prose('notes')}"]
+        world.site.pages["/docs/"] = html("\n\n".join([f"# Chapter {chapter}. Keys", *sections]))
+        world.sync()
+
+    publish(4, "Rotating", "Revoking")
+    assert f"Keys > Releases > 2.0 (2026)\n\n{prose('notes')}" in world.openai.texts
+    publish(5, "Making", "Rotating", "Revoking")
+    assert world.openai.texts == [f"Keys > Making\n\n{prose('Making')}"]
+    assert world.search("5.3")[0].heading == "Chapter 5. Keys > 5.3. Revoking"
+
+
 def test_a_new_title_alone_is_a_change(each_fetcher):
     each_fetcher.site.pages["/docs/"] = html(article("a"), title="Old name")
     each_fetcher.sync()

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from kbsync.content.plain import html_paragraphs, plain_text
 from kbsync.content.sections import block_of, blocks_of, sections_of
-from kbsync.records import Block, Body, Chunk, Profile, Section
+from kbsync.content.terms import terms_of
+from kbsync.records import Block, Body, Chunk, Profile, Section, Terms
 
 # Raise this when the same markdown would give other chunks: stored pages are then cut again.
 VERSION = 2
@@ -25,6 +26,11 @@ MAX_COLUMN_NAME = 80
 MOST_CHARACTERS = 6
 _FENCE = re.compile(r" {0,3}(`{3,}|~{3,})")
 _MARKER = re.compile(r" *(?:[-*+]|\d+[.)]) ?")
+# As in "4.2. Keys" or "Appendix C. Keys". One new section renumbers all after it, so these are not
+# embedded. Without its last dot, a number may be a release.
+_OUTLINE_NUMBER = re.compile(
+    r"(?:^|(?<= > ))(?:(?:Chapter|Appendix|Part) )?(?:\d{1,3}|[A-Z]|[IVX]+)(?:\.\d{1,3})*\. (?=\S)"
+)
 _SENTENCE_END = re.compile(r"(?<=[.!?]\s)|(?<=[。！？])")
 # Ever finer places to cut text. None falls inside a link, and joining the parts restores it.
 _CUTS = (
@@ -44,6 +50,11 @@ class Piece(NamedTuple):
 def pipeline(profile: Profile) -> str:
     """Names everything that decides a page's chunks, apart from the page."""
     return f"{VERSION}:{profile.space}:{profile.chunk_tokens}:{profile.overlap_tokens}"
+
+
+def chunk_terms(chunk: Chunk) -> Terms:
+    """What BM25 finds it by, which includes the numbers of its sections."""
+    return chunk.terms or terms_of("".join([*_OUTLINE_NUMBER.findall(chunk.heading), chunk.text]))
 
 
 class Chunker:
@@ -71,7 +82,7 @@ class Chunker:
 
     def _context(self, title: str, section: Section) -> str:
         """The title and the heading path, shortened from the middle to half the budget."""
-        path = list(section.path)
+        title, *path = (_OUTLINE_NUMBER.sub("", name) for name in (title, *section.path))
         if title and path[:1] != [title]:
             path.insert(0, title)
         room = self.budget // 2

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Self
 
 from kbsync.batches import Batches, FolderStorage
-from kbsync.content.terms import terms_of
+from kbsync.content.chunking import chunk_terms
 from kbsync.embed.profiles import chunker_for
 from kbsync.records import Chunk, Profile, Span, Task, Visit
 
@@ -77,7 +77,7 @@ def _cut(batches: Batches, blobs: Iterable[str]) -> None:
             if visit.body and visit.fingerprint:
                 chunks = chunker.chunks(visit.fingerprint.title, *batches.bodies([visit.body]))
                 for chunk in chunks:
-                    chunk.terms = terms_of(chunk.text)
+                    chunk.terms = chunk_terms(chunk)
                 if os.getppid() != parent:
                     return
                 batches.write(_name(visit.body), chunks)

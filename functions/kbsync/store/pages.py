@@ -6,8 +6,7 @@ from datetime import datetime
 from msgspec import Struct, msgpack
 
 from kbsync.config import Source
-from kbsync.content.chunking import pipeline
-from kbsync.content.terms import terms_of
+from kbsync.content.chunking import chunk_terms, pipeline
 from kbsync.content.text import digest
 from kbsync.records import Body, Chunk, Fingerprint, Known, Profile, Task, Trail
 from kbsync.store import search_index
@@ -187,7 +186,7 @@ def replace_chunks(
         rows = ((each, *row, vectors[row[-1]], *labels) for each, (row, labels, _) in added.items())
         session.copy("copy_chunks", _CHUNK_TYPES, rows)
     entries = [
-        search_index.Entry(each, labels, chunk.terms or terms_of(chunk.text))
+        search_index.Entry(each, labels, chunk_terms(chunk))
         for each, (_, labels, chunk) in added.items()
     ]
     search_index.update(session, removed, entries)
