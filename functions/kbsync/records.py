@@ -53,6 +53,8 @@ class Section(NamedTuple):
     blocks: list[Block]
     # Equal for the same section under different page headings.
     identity: int
+    # The level of the path's first heading.
+    top: int
 
     @property
     def plain(self) -> str:

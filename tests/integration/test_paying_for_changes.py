@@ -82,6 +82,16 @@ def test_renumbered_sections_are_not_embedded_again_and_are_found_by_number(worl
     assert world.search("5.3")[0].heading == "Chapter 5. Keys > 5.3. Revoking"
 
 
+@pytest.mark.parametrize("level", ["#", "##"])
+def test_the_newest_release_is_not_taken_for_the_title_of_its_list(world, level):
+    notes = ""
+    for release in ("1.0", "1.1", "1.2"):
+        notes = f"{level} {release}\n\n{prose(release)}\n\n{notes}"
+        world.site.pages["/docs/changes.md"] = Reply(notes, type="text/markdown")
+        world.sync("/docs/changes.md")
+    assert world.openai.texts == [f"changes.md > 1.2\n\n{prose('1.2')}"]
+
+
 def test_a_new_title_alone_is_a_change(each_fetcher):
     each_fetcher.site.pages["/docs/"] = html(article("a"), title="Old name")
     each_fetcher.sync()

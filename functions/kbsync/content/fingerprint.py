@@ -14,7 +14,7 @@ from kbsync.content import languages
 from kbsync.content.plain import plain_text
 from kbsync.content.sections import MAX_HEADING, sections_of
 from kbsync.content.text import digest, storable, words
-from kbsync.records import Body, Fingerprint
+from kbsync.records import Body, Fingerprint, Section
 
 # Raise the first part when the same response would give other markdown or another fingerprint:
 # every page is then fetched and read again.
@@ -72,7 +72,7 @@ def fingerprint(url: str, page: Page) -> Fingerprint:
     declared = languages.normal_tag(page.language)
     return Fingerprint(
         hash=hashlib.sha256(page.body.markdown.encode()).hexdigest(),
-        title=_title(storable(page.title), lead, url),
+        title=_title(storable(page.title), lead, _names_page(lead, sections), url),
         language=declared or languages.detect(page.body.markdown, tokens),
         language_declared=bool(declared),
         anchors=digest(*(anchor for _, anchor in page.body.anchors)),
@@ -103,17 +103,26 @@ def similarity(one: Fingerprint, other: Fingerprint) -> float:
     return sum(map(eq, minhash(one), minhash(other))) / PERMUTATIONS
 
 
-def _title(declared: str, lead: str, url: str) -> str:
+def _names_page(lead: str, sections: list[Section]) -> bool:
+    """Whether the first heading is more than the first of many, as in a list of releases."""
+    headed = [section for section in sections if section.path]
+    if all(section.path[0] == lead for section in headed):
+        return True
+    return headed[0].top == 1 and not re.search(r"\d[.-]\d|(?i:unreleased)", lead)
+
+
+def _title(declared: str, lead: str, lead_names_page: bool, url: str) -> str:
     """The page's own name, without the site's name or release that generators add."""
     declared = " ".join(declared.split())[: 2 * MAX_HEADING]
     parts = _SEPARATOR.split(declared)
     if lead and (lead in parts or (len(parts) > 1 and declared.startswith(lead))):
         return lead
+    own = lead if lead_names_page else ""
     if len(parts) > 1 and _SITE_NAME.search(parts[0]) and not _SITE_NAME.search(parts[-1]):
-        return lead or parts[-1]
+        return own or parts[-1]
     name = re.sub(r" \([^()]*\d[^()]*\)$", "", parts[0])
-    if lead and (name in lead or _SITE_NAME.search(name)):
-        return lead
+    if own and (name in own or _SITE_NAME.search(name)):
+        return own
     name = name or storable(unquote(urlsplit(url).path.rstrip("/").rpartition("/")[2]))
     return name[:MAX_HEADING]
 

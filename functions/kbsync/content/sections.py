@@ -70,7 +70,8 @@ def _sections(body: Body) -> list[Section]:
             blocks[:] = [Block("Paragraph", heading, heading)]
         path = tuple(name for _, name, _ in above if name)
         said = " ".join([block.plain for block in blocks if block.plain]).replace("\n", " ")
-        sections.append(Section(path, anchor, blocks.copy(), digest(*(path[1:] or path), said)))
+        identity = digest(*(path[1:] or path), said)
+        sections.append(Section(path, anchor, blocks.copy(), identity, above[0][0] if above else 0))
 
     markdown = FRONT_MATTER.sub("", body.markdown).removeprefix("\ufeff").replace("\r\n", "\n")
     for block in blocks_of(markdown):
