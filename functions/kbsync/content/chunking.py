@@ -5,7 +5,7 @@ import textwrap
 import zlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
-from itertools import accumulate, chain, repeat
+from itertools import accumulate, chain, pairwise, repeat
 from typing import NamedTuple
 
 from kbsync.content.plain import html_paragraphs, plain_text
@@ -22,6 +22,8 @@ MAX_NESTING = 8
 # With fewer tokens than this to spare, a fence or a header is not worth repeating.
 LEAST_ROOM = 6
 MAX_COLUMN_NAME = 80
+# A paragraph shorter than this may be the label of a tab or a callout.
+LONGEST_LABEL = 60
 # Hardly any text has more to a token, so a longer section is not counted whole.
 MOST_CHARACTERS = 6
 _FENCE = re.compile(r" {0,3}(`{3,}|~{3,})")
@@ -244,9 +246,8 @@ def _runs(pieces: list[Piece], room: int) -> list[list[Piece]]:
     """
     ends = [0, *accumulate(piece.tokens for piece in pieces)]
     ranks = [zlib.crc32((piece.plain or piece.text)[:40].encode()) for piece in pieces]
-    for index in range(1, len(pieces)):
-        # A sentence that introduces an example stays with it, if any other cut will do.
-        ranks[index] += pieces[index - 1].text.endswith(":") << 32
+    for index, (before, after) in enumerate(pairwise(pieces), 1):
+        ranks[index] += _harm(before, after) << 32
     runs = []
     spans = [(0, len(pieces))] if pieces else []
     while spans:
@@ -263,6 +264,12 @@ def _runs(pieces: list[Piece], room: int) -> list[list[Piece]]:
         cut = min(choices, key=lambda index: (ranks[index], abs(index - middle)))
         spans += [(cut, stop), (start, cut)]
     return runs
+
+
+def _harm(before: Piece, after: Piece) -> int:
+    """A cut is best where prose resumes after an example, and worst between a sentence and that."""
+    resumes = after.prose and not before.prose and len(after.plain) >= LONGEST_LABEL
+    return before.text.endswith(":") + (not resumes)
 
 
 def _html_parts(block: Block) -> list[Block]:
