@@ -4,7 +4,8 @@ python -m tests.benchmarks.history PEERS_PYTHON HISTORY.jsonl.gz converted|sourc
 
 Each line of HISTORY has `night`, `path` and `markdown`, which is null for a deletion. Night 0,
 the first sync, is not counted. Outcrawl returns either its conversion of the rendered page, or the
-source itself, with whatever HTML and extensions that holds.
+source itself, with whatever HTML and extensions that holds. A tool such as kbsync:192 has that
+chunk budget.
 """
 
 import re
@@ -12,6 +13,7 @@ import sys
 from functools import partial
 from itertools import groupby
 
+from kbsync.config import Config, Embedding
 from tests.benchmarks.common import PEERS, postgres, read_records, table, timed
 from tests.standins.site import Reply, article, html
 from tests.world import World
@@ -52,7 +54,9 @@ def main(peers_python, history, form, *only):
         for tool in only or ("kbsync", "langchain", "loop"):
             with World(server, home, "outcrawl") as world:
                 world.openai.shuffled = False
-                if tool == "kbsync":
+                if tool.startswith("kbsync"):
+                    budget = int(tool.partition(":")[2] or 0) or None
+                    world.config = Config(embedding=Embedding(chunk_tokens=budget))
                     spent = replay(world, records, form, partial(_sync, world))
                     table((tool, *spent, world.chunks() == world.from_scratch()))
                 else:

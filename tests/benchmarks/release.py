@@ -1,6 +1,6 @@
 """What the night after a real release costs: one build of a site is replaced by the next.
 
-python -m tests.benchmarks.release PEERS_PYTHON OLD_HTML_FOLDER NEW_HTML_FOLDER [START_PATH]
+python -m tests.benchmarks.release PEERS_PYTHON OLD_HTML_FOLDER NEW_HTML_FOLDER
 """
 
 import sys
@@ -12,16 +12,16 @@ from tests.standins.site import Site
 from tests.world import World
 
 
-def main(peers_python, old, new, start="/"):
+def main(peers_python, old, new):
     table(("fetcher", "tool", "seconds", "tokens", "credits"))
     with postgres() as (server, home):
         for fetcher in ("http", "outcrawl"):
             for tool in ("kbsync", "langchain"):
                 with Site(old, latency=0.03) as site, World(server, home, fetcher, site) as world:
                     world.openai.shuffled = False
-                    command = [peers_python, PEERS, tool, fetcher, site.url(start)]
+                    command = [peers_python, PEERS, tool, fetcher, site.url("/")]
                     if tool == "kbsync":
-                        command = [*KBSYNC, "sync", site.url(start), "--limit", LIMIT]
+                        command = [*KBSYNC, "sync", site.url("/"), "--limit", LIMIT]
                     timed(command, world.environment)
                     site.folder = Path(new)
                     site.deploy += 1

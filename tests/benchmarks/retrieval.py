@@ -1,9 +1,9 @@
 """Search quality, through `kbsync eval` with the local model.
 
-python -m tests.benchmarks.retrieval PAGES.jsonl.gz QUESTIONS.jsonl OFF_TOPIC.jsonl HOME
+python -m tests.benchmarks.retrieval PAGES.jsonl.gz QUESTIONS.jsonl OFF_TOPIC.jsonl HOME [SETTING ...]
 
-PAGES has a `path` and `markdown` on each line. HOME keeps the knowledge base between runs, so
-`kbsync reembed` can move it to another chunk budget in between.
+PAGES has a `path` and `markdown` on each line. HOME keeps the knowledge base between runs. A new
+one is made with these settings of `[embedding]`, such as chunk_tokens=192.
 """
 
 import json
@@ -14,14 +14,20 @@ from tests.benchmarks.common import KBSYNC, read_records, sitemap, table, timed
 from tests.standins.site import Reply, Site
 
 
-def main(pages, questions, off_topic, home):
+def main(pages, questions, off_topic, home, *settings):
     environment = {"KBSYNC_HOME": home}
     if not Path(home).exists():
+        Path(home).mkdir()
+        (config := Path(home, "kbsync.toml")).write_text("\n".join(["[embedding]", *settings]))
         with Site() as site:
             for page in read_records(pages):
                 site.pages[f"/{page['path']}"] = Reply(page["markdown"], type="text/markdown")
             site.pages["/sitemap.xml"] = sitemap(site, site.pages)
-            print(timed([*KBSYNC, "sync", site.url("/")], environment).output[-600:])
+            print(
+                timed([*KBSYNC, "sync", site.url("/"), "--config", config], environment).output[
+                    -600:
+                ]
+            )
 
     def score(records, *options):
         file = Path(home, "questions.jsonl")

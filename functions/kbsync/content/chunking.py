@@ -1,13 +1,11 @@
-"""Cuts sections into chunks that fit a token budget, at places that edits elsewhere do not move."""
+"""Cuts sections into chunks that fit a token budget, and keeps code and tables valid."""
 
 import re
 import textwrap
-import zlib
-from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
-from itertools import accumulate, chain, pairwise, repeat
-from typing import NamedTuple
+from itertools import chain, repeat
 
+from kbsync.content.boundaries import Piece, runs_of
 from kbsync.content.plain import html_paragraphs, plain_text
 from kbsync.content.sections import block_of, blocks_of, sections_of
 from kbsync.content.terms import terms_of
@@ -22,8 +20,6 @@ MAX_NESTING = 8
 # With fewer tokens than this to spare, a fence or a header is not worth repeating.
 LEAST_ROOM = 6
 MAX_COLUMN_NAME = 80
-# A paragraph shorter than this may be the label of a tab or a callout.
-LONGEST_LABEL = 60
 # Hardly any text has more to a token, so a longer section is not counted whole.
 MOST_CHARACTERS = 6
 _FENCE = re.compile(r" {0,3}(`{3,}|~{3,})")
@@ -40,13 +36,6 @@ _CUTS = (
     _SENTENCE_END,
     re.compile(r"((?:!?\[[^\[\]]{0,200}+\]\(\S++|\S++)\s*+)"),
 )
-
-
-class Piece(NamedTuple):
-    text: str
-    tokens: int
-    plain: str = ""
-    prose: bool = False
 
 
 def pipeline(profile: Profile) -> str:
@@ -119,7 +108,7 @@ class Chunker:
         pieces = self._fit(blocks, room - overlap, 0)
         contents, plains = [], []
         lead_in = ""
-        for run in _runs(pieces, room - overlap):
+        for run in runs_of(pieces, room - overlap):
             if plain := "\n\n".join([piece.plain for piece in run if piece.plain]):
                 contents.append(lead_in + "\n\n".join([piece.text for piece in run]))
                 plains.append(plain_text(lead_in) + plain)
@@ -197,7 +186,7 @@ class Chunker:
                 cells, last = _cells(row), len(_cells(names)) - 1
                 cells[last:] = [" ".join(cells[last:])]
                 pieces += [Piece(part, row_room) for part in self._split_row(cells, row_room)]
-        return [header + "\n".join(p.text for p in run) for run in _runs(pieces, row_room)]
+        return [header + "\n".join(p.text for p in run) for run in runs_of(pieces, row_room)]
 
     def _split_row(self, cells: list[str], room: int) -> list[str]:
         """Several rows that keep each value in its column, and a short first cell in all."""
@@ -231,45 +220,11 @@ class Chunker:
                 pieces.append(Piece(part, size))
             else:
                 pieces += [Piece(p, room) for p in self._cut(part, room, measure, level + 1)]
-        return ["".join(piece.text for piece in run) for run in _runs(pieces, room)]
+        return ["".join(piece.text for piece in run) for run in runs_of(pieces, room)]
 
 
 def _piece(block: Block, size: int) -> Piece:
     return Piece(block.text, size + bool(size), block.plain, block.kind == "Paragraph")
-
-
-def _runs(pieces: list[Piece], room: int) -> list[list[Piece]]:
-    """Groups pieces into runs that fit.
-
-    A span that is too long is cut before the piece with the lowest hash. That piece keeps the
-    lowest hash when text is added or removed elsewhere, so the cut stays where it was.
-    """
-    ends = [0, *accumulate(piece.tokens for piece in pieces)]
-    ranks = [zlib.crc32((piece.plain or piece.text)[:40].encode()) for piece in pieces]
-    for index, (before, after) in enumerate(pairwise(pieces), 1):
-        ranks[index] += _harm(before, after) << 32
-    runs = []
-    spans = [(0, len(pieces))] if pieces else []
-    while spans:
-        start, stop = spans.pop()
-        if stop - start == 1 or ends[stop] - ends[start] <= room:
-            runs.append(pieces[start:stop])
-            continue
-        # No scraps, and no cut so lopsided that a huge block takes quadratic time.
-        margin = max(room // 3, (ends[stop] - ends[start] - 200 * room) // 8)
-        first = bisect_left(ends, ends[start] + margin, start + 1, stop)
-        last = bisect_right(ends, ends[stop] - margin, start + 1, stop)
-        middle = (start + stop) // 2
-        choices = range(first, last) or range(start + 1, stop)
-        cut = min(choices, key=lambda index: (ranks[index], abs(index - middle)))
-        spans += [(cut, stop), (start, cut)]
-    return runs
-
-
-def _harm(before: Piece, after: Piece) -> int:
-    """A cut is best where prose resumes after an example, and worst between a sentence and that."""
-    resumes = after.prose and not before.prose and len(after.plain) >= LONGEST_LABEL
-    return before.text.endswith(":") + (not resumes)
 
 
 def _html_parts(block: Block) -> list[Block]:

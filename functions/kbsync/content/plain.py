@@ -1,6 +1,5 @@
 """Markdown as it is embedded and indexed: what it says, without what only styles or links it."""
 
-import html
 import re
 
 _TARGET = r"\((?:<[^<>\n]*+>|(?:[^()\s\\]++|\\.|\([^()\s]*+\))*+)(?:\s+\"[^\"\n]*+\")?\)"
@@ -46,8 +45,11 @@ def html_paragraphs(source: str) -> list[str]:
 
 
 def _plain_html(source: str) -> str:
+    # Search imports this module too, and has no time for the parser.
+    from turbohtml import unescape
+
     bare = _BLOCK_TAG.sub(" ", _INLINE_TAG.sub("", plain_text(source)))
-    return " ".join(html.unescape(bare).split())
+    return " ".join(unescape(bare).split())
 
 
 def plain_text(markdown: str) -> str:

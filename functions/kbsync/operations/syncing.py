@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -66,13 +65,7 @@ def sync_source(context: Context, request: Request) -> SyncReport:
     with context.database.session() as lease:
         run, error = _begin_when_free(context, request, lease), ""
         try:
-            batches = Batches(context.storage, run.folder)
-            with CuttingAhead(batches, vectors.current_profile(lease)) as cutting:
-                crawl(
-                    context.storage, run, context.secrets, math.inf, context.progress, cutting.add
-                )
-                count = plan(context.storage, run)
-            _sync_batches(context, run, count)
+            _sync_batches(context, run, _crawl_and_plan(context, run, lease))
             prune(context, run)
         except KbsyncError as failure:
             error = str(failure)
@@ -114,6 +107,13 @@ def _begin_when_free(context: Context, request: Request, lease: Session) -> Run:
                 log.info("%s; waiting for it", busy)
                 announced = True
         time.sleep(0.2)
+
+
+def _crawl_and_plan(context: Context, run: Run, session: Session) -> int:
+    batches = Batches(context.storage, run.folder)
+    with CuttingAhead(batches, vectors.current_profile(session)) as ahead:
+        crawl(context.storage, run, context.secrets, progress=context.progress, on_bodies=ahead.add)
+        return plan(context.storage, run)
 
 
 def _sync_batches(context: Context, run: Run, count: int) -> None:

@@ -84,8 +84,6 @@ def _cut(batches: Batches, blobs: Iterable[str]) -> None:
 
 
 if __name__ == "__main__":
-    # The crawl sets the pace, so it has the first claim on a core.
-    os.nice(10)
     _cut(Batches(FolderStorage(Path(sys.argv[1])), sys.argv[2]), map(str.strip, sys.stdin))
     # Freeing the caches one by one would keep the parent waiting.
     os._exit(0)

@@ -24,7 +24,7 @@ def into_groups(tasks: dict[str, Task]) -> list[list[Task]]:
             if other in tasks and tasks[other].action != "refresh":
                 leaders[leader(other)] = leader(url)
     groups: dict[str, list[Task]] = {}
-    # By title, because only pages with one title can have the same text to embed.
+    # By title, so that pages which have the same text to embed come together.
     for task in sorted(tasks.values(), key=lambda task: (task.fingerprint.title, task.url)):
         groups.setdefault(leader(task.url), []).append(task)
     return list(groups.values())
