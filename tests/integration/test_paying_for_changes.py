@@ -92,6 +92,22 @@ def test_the_newest_release_is_not_taken_for_the_title_of_its_list(world, level)
     assert world.openai.texts == [f"changes.md > 1.2\n\n{prose('1.2')}"]
 
 
+def test_a_site_over_its_limit_gives_the_same_pages_every_night(each_fetcher):
+    world = each_fetcher
+    world.site.publish(NAMES[:3])
+    world.site.pages["/docs/p0"] = html(article("p0"), ["deep"])
+    world.site.pages["/docs/deep"] = html(article("deep"))
+    world.sync(limit=5)
+    stored = world.paths()
+    world.site.publish(NAMES[::-1])
+    report = world.sync(limit=5)
+    assert (world.paths(), world.openai.requests, world.outcrawl.bought) == (stored, [], [])
+    assert "limit of 5" in report.stopped
+
+    del world.site.pages["/docs/p0"]
+    assert world.sync(limit=5).added == 2
+
+
 def test_a_new_title_alone_is_a_change(each_fetcher):
     each_fetcher.site.pages["/docs/"] = html(article("a"), title="Old name")
     each_fetcher.sync()

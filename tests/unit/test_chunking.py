@@ -46,6 +46,8 @@ def test_code_is_not_mistaken_for_markup(marks, code):
     ("markdown", "plain"),
     [
         ("**Note:** *the [`key`](u)* is ***secret***", "Note: the key is secret"),
+        ("[Q&amp;A](u)&nbsp;at AT&T: &lt;b&gt; is `&amp;`", "Q&A at AT&T: <b> is &amp;"),
+        ("<pre>&lt;div&gt;&amp;lt;</pre>", "<div>&lt;"),
         ("2 * 3 * 4, a*b*c, count(*) and \\*args\\*", "2 * 3 * 4, a*b*c, count(*) and *args*"),
         ('<a href="u" class="x">See</a> <img src="i" alt="a map"> in <a>', "See a map in <a>"),
         (
@@ -73,6 +75,12 @@ def test_wrapping_indenting_and_padding_change_nothing_that_is_embedded():
     assert embedded(" ", "'")[0].startswith("Title > A\n\nOne two.\n\n| a |\n| b |")
     assert f"It's {prose(7, 12)}" in "".join(embedded(" ", "'"))
     assert "<" not in "".join(embedded(" ", "'"))
+
+
+@pytest.mark.parametrize("space", [" ", "\xa0", "&nbsp;"])
+def test_a_section_number_stays_in_the_heading_alone(space):
+    (chunk,) = chunks(f"## E.3.{space}Changes\n\nText.")
+    assert (chunk.heading, chunk.text) == ("E.3. Changes", "Title > Changes\n\nText.")
 
 
 def test_components_and_quoted_headings_are_embedded():

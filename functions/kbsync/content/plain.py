@@ -1,5 +1,6 @@
 """Markdown as it is embedded and indexed: what it says, without what only styles or links it."""
 
+import html
 import re
 
 _TARGET = r"\((?:<[^<>\n]*+>|(?:[^()\s\\]++|\\.|\([^()\s]*+\))*+)(?:\s+\"[^\"\n]*+\")?\)"
@@ -15,12 +16,13 @@ _MARKUP = re.compile(
     rf"|!\[(?P<alt>{_LABEL})\]{_TARGET}|\[(?P<label>{_LABEL})\]{_TARGET}"
     r"|<img (?>[^<>]*?\balt=\"(?P<described>[^\"<>]*+)\")[^<>]*+>"
     r"|<(?:/a|(?:a|img) [^<>]*+)>(?P<tag>)"
+    r"|&(?P<entity>(?:\w{2,10}|#\d{1,7}|#[xX][0-9a-fA-F]{1,6});)"
     r"|\|(?<![^\n]\|)(?: *+:?-++:? *+\|)++\n(?P<rule>)"
 )
 _FENCE_LINE = re.compile(r"(?m)^[ >]*+(?:```++|~~~++)(.*\n?)")
 # Which lines to highlight or number, which shifts with every edit to the code.
 _LINE_NUMBERS = re.compile(r'(?<!\S)\w++="[\d ,-]++"|\{[\d ,-]++\}')
-_MORE_MARKUP = re.compile(r"[`*\\<]|\]\(")
+_MORE_MARKUP = re.compile(r"[`*\\<&]|\]\(")
 # Only HTML's own tags go. Those of MDX components often hold facts in their attributes.
 _INLINE_TAG = re.compile(r"</?(?:a|b|i|u|em|strong|code|kbd|span|font|small)(?:\s[^<>]*+)?>")
 _BLOCK_TAG = re.compile(
@@ -45,15 +47,11 @@ def html_paragraphs(source: str) -> list[str]:
 
 
 def _plain_html(source: str) -> str:
-    # Search imports this module too, and has no time for the parser.
-    from turbohtml import unescape
-
-    bare = _BLOCK_TAG.sub(" ", _INLINE_TAG.sub("", plain_text(source)))
-    return " ".join(unescape(bare).split())
+    return " ".join(plain_text(_BLOCK_TAG.sub(" ", _INLINE_TAG.sub("", source))).split())
 
 
 def plain_text(markdown: str) -> str:
-    """Without link targets, escapes, emphasis, the marks around code, or a table's rule."""
+    """Without link targets, escapes, entities, emphasis, code marks or a table's rule."""
     return _MARKUP.sub(_plain, markdown)
 
 
@@ -63,6 +61,8 @@ def _plain(match: re.Match[str]) -> str:
         return match[0]
     if kind in ("ticked", "waved"):
         return _FENCE_LINE.sub(_caption, match[0]).rstrip()
+    if kind == "entity":
+        return html.unescape(match[0])
     text = match[kind]
     holds_prose = kind in ("label", "alt", "stressed")
     return plain_text(text) if holds_prose and _MORE_MARKUP.search(text) else text

@@ -105,4 +105,4 @@ def _heading(source: str) -> tuple[str, str]:
             text = text.rstrip("#").rstrip()
     explicit = _EXPLICIT_ANCHOR.search(text)
     text = plain_text(text[: explicit.start()] if explicit else text)
-    return text.strip(" ¶\u200b"), explicit[1] if explicit else ""
+    return " ".join(text.split()).strip(" ¶\u200b"), explicit[1] if explicit else ""

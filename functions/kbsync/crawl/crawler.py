@@ -94,7 +94,7 @@ class Crawler:
     def _work_is_done(self) -> bool:
         """Starts all the visits that there is room for."""
         while True:
-            while self._has_room() and (lead := self.frontier.pop()):
+            while self._has_room() and (lead := self.frontier.pop(len(self.active))):
                 self._start(lead)
             if self.active or self._streaming():
                 return False

@@ -66,6 +66,11 @@ class Frontier:
         self.settled: list[Visit] = []
         self._order = deque(state.waiting)
         self._met: set[str] = set()
+        self._limit = limit
+        # Stored pages keep their places under the limit, so that a site which is over it gives the
+        # same pages every night. New ones stand by for what is left.
+        self._places_kept = known.keys() - state.outcomes.keys()
+        self._standing_by: deque[str] = deque()
 
     def follow(self, parent: Lead, links: list[str]) -> None:
         if len(self.state.waiting) + len(self.state.markdown) > 2 * self.most_requests:
@@ -100,16 +105,30 @@ class Frontier:
         self.state.waiting[url_key(lead.url)] = lead
         self._order.append(url_key(lead.url))
 
-    def pop(self) -> Lead | None:
-        while self._order:
-            if lead := self.state.waiting.pop(self._order.popleft(), None):
-                return lead
+    def pop(self, under_way: int) -> Lead | None:
+        while self._order or self._standing_by:
+            if not self._order and not under_way:
+                # The stored pages that are still missing will not turn up this way.
+                self._places_kept.clear()
+            free = self._limit - self.state.pages - under_way
+            has_place = not self._places_kept or free > len(self._places_kept)
+            if not self._order and not has_place:
+                break
+            key = (self._order or self._standing_by).popleft()
+            if lead := self.state.waiting.get(key):
+                if has_place or key in self.known or lead.passing:
+                    return self._take(key)
+                self._standing_by.append(key)
         return None
 
     def claim(self, url: str) -> Lead | None:
         """Takes a URL out of turn."""
         self.add(Lead(url, "Outcrawl"))
-        return self.state.waiting.pop(url_key(url), None)
+        return self._take(url_key(url))
+
+    def _take(self, key: str) -> Lead | None:
+        self._places_kept.discard(key)
+        return self.state.waiting.pop(key, None)
 
     def finish(self, lead: Lead, visit: Visit) -> None:
         self.state.outcomes[url_key(lead.url)] = visit.outcome
