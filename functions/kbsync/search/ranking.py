@@ -4,14 +4,12 @@ from collections import defaultdict
 
 from kbsync.records import Calibration
 from kbsync.search.query import Weighed
-from kbsync.store.retrieval import K1, Candidate
+from kbsync.store.retrieval import Candidate
 
 # Each score is scaled so that its best candidate has 1. This is the weight of BM25 beside that.
 WORDS_WEIGHT = 0.65
 # When no vector is nearer than chance would bring it, the words lead.
 WORDS_WEIGHT_ALONE = 4.0
-# The weight of a page's own BM25, for which the query's words may lie in different chunks.
-PAGE_WEIGHT = 0.7
 # A page's other good chunks add to its best one, each by this much less than the one before.
 SUPPORT = 0.85
 SUPPORTING_CHUNKS = 50
@@ -46,24 +44,12 @@ def rank(
     pages = defaultdict(list)
     for score, each in fused:
         pages[each.url].append((max(score, 0), each))
-    by_words = {url: _page_bm25([each for _, each in of], query) for url, of in pages.items()}
-    page_weight = PAGE_WEIGHT / (max(by_words.values()) or 1)
     ranked = []
-    for url, ((best, first), *others) in pages.items():
-        lift = page_weight * by_words[url]
+    for (best, first), *others in pages.values():
         extra = sum(max(s - floor, 0) * SUPPORT**n for n, (s, _) in enumerate(others[:5], 1))
-        ranked += [
-            (best + extra + lift, first),
-            *(((s + lift) * REPEAT_PENALTY, each) for s, each in others),
-        ]
+        ranked += [(best + extra, first), *((s * REPEAT_PENALTY, each) for s, each in others)]
     ranked.sort(key=lambda pair: (-pair[0], -pair[1].cosine, pair[1].url))
     return [(score / (ranked[0][0] or 1), each) for score, each in ranked]
-
-
-def _page_bm25(chunks: list[Candidate], query: Weighed) -> float:
-    """Of the page's candidates taken as one text, whatever its length."""
-    counts = map(sum, zip(*(each.counts for each in chunks), strict=True))
-    return sum(w * n / (n + K1) for w, n in zip(query.words.weights.values(), counts, strict=True))
 
 
 def _is_near(found: list[Candidate], calibration: Calibration | None) -> bool:

@@ -49,8 +49,6 @@ class Candidate(NamedTuple):
     bm25: float
     has_identifier: bool
     has_every_term: bool
-    # How often it has each of the weighted terms.
-    counts: list[float]
 
 
 class Counts(Struct):
@@ -96,24 +94,15 @@ def candidates(
         "slope": K1 * B / words.average_length,
     }
     summands: list[sql.Composable] = [sql.SQL("0::float8")]
-    counts = []
     for index, (term, weight) in enumerate(words.weights.items()):
         values[f"term{index}"] = SparseVector({term: -1}, TERM_SPACE)
         values[f"weight{index}"] = weight * (K1 + 1)
-        counts.append(_part("term_count", term=sql.Placeholder(f"term{index}")))
-        summands.append(
-            _part("bm25_term", count=counts[-1], weight=sql.Placeholder(f"weight{index}"))
-        )
-    query = _part(
-        "candidates", bm25=sql.SQL(" + ").join(summands), counts=sql.SQL(", ").join(counts)
-    )
+        names = {name: sql.Placeholder(f"{name}{index}") for name in ("term", "weight")}
+        summands.append(sql.SQL(statements()["bm25_term"]).format(**names))
+    query = sql.SQL(statements()["candidates"]).format(bm25=sql.SQL(" + ").join(summands))
     # Never prepared: the best plan depends on the terms and the filters.
     rows = session.connection.execute(query, values, prepare=False, binary=True)
     return list(map(Candidate._make, rows))
-
-
-def _part(statement: str, **parts: sql.Composable) -> sql.Composed:
-    return sql.SQL(statements()[statement]).format(**parts)
 
 
 def results(session: Session, digests: list[int]) -> dict[int, Result]:

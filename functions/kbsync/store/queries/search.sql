@@ -8,13 +8,10 @@ select jsonb_build_array(profile, calibration) from kb_settings;
 -- name: term_counts
 select term, chunks from kb_term_counts where term = any(%(terms)b::integer[]) and chunks > 0;
 
--- name: term_count
--- The negative inner product with a vector that holds -1 for this term alone.
-(counts <#> {term})
-
 -- name: bm25_term
--- weight * count / (count + norm), written to name the count once.
-{weight}::float8 * (1 - 1 / (1 + {count} / (%(floor)s::float8 + %(slope)s::float8 * length)))
+-- weight * count / (count + norm), written to name the count once. The count is the negative
+-- inner product with a vector that holds -1 for this term alone.
+{weight}::float8 * (1 - 1 / (1 + (counts <#> {term}) / (%(floor)s::float8 + %(slope)s::float8 * length)))
 
 -- name: candidates
 with chosen as (
@@ -36,8 +33,7 @@ with chosen as (
     )
 )
 select digest, url::text, coalesce(nullif(1 - (embedding <=> %(vector)b), 'NaN'), 0), {bm25},
-       terms && %(identifiers)b::integer[], terms @> %(every)b::integer[],
-       array[{counts}]::float8[]
+       terms && %(identifiers)b::integer[], terms @> %(every)b::integer[]
 from kb_chunks join kb_visible_terms using (digest)
 where digest = any(array(select digest from chosen));
 
