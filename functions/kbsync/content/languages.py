@@ -36,7 +36,7 @@ def covers(wanted: str, tag: str) -> bool:
 
 
 def detect(markdown: str, words: list[str]) -> str:
-    # The detector takes a tenth of a crawl's time, and most docs are plainly English.
+    # The detector is slow, and most docs are plainly English.
     opening = words[:250]
     if sum(map(_ENGLISH.__contains__, opening)) >= max(len(opening) // 12, 3):
         return "en"

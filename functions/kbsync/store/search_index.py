@@ -50,7 +50,7 @@ def update(session: Session, removed: list[int], added: Sequence[Entry]) -> None
     session.run("count_terms", terms=_array(terms), changes=_array(map(change.__getitem__, terms)))
 
 
-# The drivers write these three number by number in Python, which took a fifth of a first sync.
+# The drivers would write these three number by number in Python, which is slower.
 
 
 def _array(numbers: Iterable[int]) -> str:
